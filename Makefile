@@ -1,0 +1,54 @@
+# make         builds the daemon, libblobd and blobctl into build/
+# make demo    installs what is missing, builds, serves a sample table and reads a batch
+# make test    installs what is missing and runs every test, plain and under ASan and UBSan
+# make lint    checks format, warnings, types and layering
+# make bench   measures blobd beside pylance
+
+BUILD ?= build
+VENV ?= build/venv
+VERSION := $(shell cat VERSION)
+PYTHON := $(VENV)/bin/python
+MAKEFLAGS += --no-print-directory
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
+	-Wformat=2 -Wundef -Wvla -Wpointer-arith -Wimplicit-fallthrough
+# `make lint` and `make test` set WERROR; a newer compiler's warnings should not stop a plain build.
+COMPILE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBLOBD_VERSION='"$(VERSION)"' -pthread -fPIC \
+	-fstack-protector-strong -Iserver -Iclient/lib -isystem $(BUILD)/gen $(WARNINGS) \
+	$(if $(WERROR),-Werror)
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
+
+objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+generated_of = $(patsubst proto/%.proto,$(BUILD)/gen/%.pb-c.$(2),$(1))
+PROTOS := $(shell find proto -name '*.proto')
+GENERATED_HEADERS := $(call generated_of,$(PROTOS),h)
+
+.PHONY: all clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+all:
+
+clean:
+	rm -rf $(BUILD)
+
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: proto/%.proto
+	@mkdir -p $(BUILD)/gen
+	@echo "  PROTO  $<"
+	@protoc-c -Iproto --c_out=$(BUILD)/gen $<
+
+$(BUILD)/gen/%.pb-c.o: $(BUILD)/gen/%.pb-c.c | $(GENERATED_HEADERS)
+	@$(CC) $(CFLAGS) -fPIC -I$(BUILD)/gen -c -o $@ $<
+
+# -MD, not -MMD: the generated headers count as system headers.
+$(BUILD)/obj/%.o: %.c | $(GENERATED_HEADERS)
+	@mkdir -p $(@D)
+	@echo "  CC     $<"
+	@$(CC) $(COMPILE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+include mk/server.mk mk/client.mk mk/checks.mk
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,60 @@
+# Tests, linters, the demo and the benchmarks.
+
+C_FILES := $(shell find $(wildcard server client tests) -name '*.[ch]')
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(shell find tests/unit -name '*_test.c'))
+UNIT_SUPPORT := $(call objects_of,$(wildcard tests/unit/support/*.c))
+TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+IN_SANITIZED_BUILD = $(MAKE) WERROR=1 BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
+
+.PHONY: test unit-test e2e-test lint tidy format demo bench
+
+test:
+	@scripts/install-dependencies test $(VENV)
+	@$(MAKE) WERROR=1 unit-test
+	@$(MAKE) WERROR=1 e2e-test
+	@$(IN_SANITIZED_BUILD) unit-test
+	@$(IN_SANITIZED_BUILD) e2e-test
+
+unit-test: $(UNIT_TESTS)
+	@set -e; for test in $^; do $$test; done
+
+e2e-test: all python
+	BLOBD_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(PYTEST_ARGS)
+
+$(BUILD)/obj/tests/unit/%.o $(BUILD)/tidy/tests/unit/%.ok: COMPILE_FLAGS += -Itests/unit
+
+$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(SERVER_ARCHIVE)
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $^ $(SERVER_LIBS) $(shell pkg-config --libs check)
+
+lint:
+	@scripts/install-dependencies lint $(VENV)
+	clang-format --dry-run -Werror $(C_FILES)
+	$(PYTHON) scripts/check_layers.py
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy --strict client/python/blobd
+	@$(MAKE) WERROR=1 tidy
+
+tidy: $(TIDY_STAMPS)
+
+# The object file stands for the source and its headers. It also proves the file free of warnings.
+$(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
+	@mkdir -p $(@D)
+	@echo "  TIDY   $<"
+	@clang-tidy --quiet $< -- $(COMPILE_FLAGS) $(CPPFLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@touch $@
+
+format:
+	clang-format -i $(C_FILES)
+	$(VENV)/bin/ruff format .
+
+demo:
+	@scripts/install-dependencies build
+	@$(MAKE) all
+	@scripts/demo $(BUILD)
+
+bench:
+	@scripts/install-dependencies test $(VENV)
+	@$(MAKE) all python
+	BLOBD_BUILD=$(abspath $(BUILD)) $(PYTHON) -m tests.bench $(BENCH_ARGS)

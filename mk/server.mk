@@ -1,0 +1,17 @@
+# The daemon. Everything but main() goes into an archive that the unit tests link too.
+
+SERVER_PACKAGES := libevent_core libnghttp2 libprotobuf-c jansson libzstd liblz4 libxxhash \
+	libcurl expat libcrypto
+SERVER_LIBS = $(shell pkg-config --libs $(SERVER_PACKAGES)) -lm
+SERVER_SOURCES := $(filter-out server/main.c,$(shell find server -name '*.c'))
+SERVER_ARCHIVE := $(BUILD)/obj/server.a
+
+all: $(BUILD)/blobd
+
+$(SERVER_ARCHIVE): $(call objects_of,$(SERVER_SOURCES)) $(call generated_of,$(PROTOS),o)
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/blobd: $(call objects_of,server/main.c) $(SERVER_ARCHIVE)
+	@echo "  LINK   $@"
+	@$(LINK) -o $@ $^ $(SERVER_LIBS)

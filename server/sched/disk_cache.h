@@ -1,0 +1,38 @@
+/* Bytes of remote objects, kept on local disk across restarts. Any thread.
+ *
+ * Content is keyed by location and identity, so a replaced object never matches. Damage and a full
+ * disk are misses, never errors. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/status.h"
+#include "store/object.h"
+
+struct disk_cache;
+
+/* The most that one write may hold. */
+#define DISK_CACHE_MAX_WRITE (256 * KIB)
+
+/* Locks `directory`, which must exist, and indexes what an earlier run left there. The files never
+ * take more than `capacity` bytes. Blocks. */
+struct disk_cache *disk_cache_open(const char *directory, uint64_t capacity, struct status *status);
+void disk_cache_close(struct disk_cache *cache);
+
+/* True if bytes of some version of `location` may be held. Memory only: safe on a loop. */
+bool disk_cache_knows(struct disk_cache *cache, const char *location);
+
+/* Finds the first stretch [*start, *end) inside [from, to) that one disk_cache_read() can give.
+ * False if there is none, or if the object has no identity yet. Memory only: safe on a loop. */
+bool disk_cache_find(struct disk_cache *cache, const struct object *object, uint64_t from,
+                     uint64_t to, uint64_t *start, uint64_t *end);
+
+/* Reads and verifies all or part of a stretch that was found. False if it has since been evicted
+ * or proves damaged; it is then not found again. Blocks. */
+bool disk_cache_read(struct disk_cache *cache, const struct object *object, uint64_t offset,
+                     size_t size, uint8_t *into);
+
+/* Keeps the bytes if it can. They may overlap bytes that are already held. The object must have
+ * its identity. Blocks. */
+void disk_cache_write(struct disk_cache *cache, const struct object *object, uint64_t offset,
+                      size_t size, const uint8_t *data);

@@ -1,0 +1,21 @@
+/* Locations name files and objects: "/absolute/path" or "s3://bucket/key". They are raw text, not
+ * percent-encoded, with no trailing slash and no empty, "." or ".." part. Plain logic, no I/O. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/status.h"
+
+bool location_is_s3(const char *location);
+
+/* Makes a location of a path, a file:// URI or an s3:// URI, undoing a URI's percent-encoding.
+ * A relative path is taken from the directory `base`, and refused if that is NULL. The caller frees
+ * the result. */
+char *location_parse(const char *text, const char *base, struct status *status);
+
+/* `directory`/`relative`, where `relative` came from a table or a client: it must not be absolute,
+ * empty or hold a ".." part. The caller frees the result. */
+char *location_join(const char *directory, const char *relative, struct status *status);
+
+/* True when `location` is `directory` or lies under it. */
+bool location_is_within(const char *location, const char *directory);

@@ -1,0 +1,148 @@
+#include "store/object.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "store/backend.h"
+
+struct object *object_new(struct store *store, const char *location)
+{
+    static atomic_uint_fast64_t last_serial;
+    size_t size = strlen(location) + 1;
+    struct object *object = xcalloc(1, sizeof *object + size);
+    refcount_init(&object->refs);
+    object->store = store;
+    object->serial = atomic_fetch_add(&last_serial, 1) + 1;
+    pthread_mutex_init(&object->lock, NULL);
+    memcpy(object->location, location, size);
+    return object;
+}
+
+struct object *object_ref(struct object *object)
+{
+    refcount_acquire(&object->refs);
+    return object;
+}
+
+void object_unref(struct object *object)
+{
+    if (object == NULL || !refcount_release(&object->refs))
+        return;
+    if (object->store->forget != NULL)
+        object->store->forget(object->store, object);
+    pthread_mutex_destroy(&object->lock);
+    free(object);
+}
+
+const char *object_location(const struct object *object)
+{
+    return object->location;
+}
+
+uint64_t object_serial(const struct object *object)
+{
+    return object->serial;
+}
+
+bool object_is_remote(const struct object *object)
+{
+    return object->store->is_remote;
+}
+
+bool object_is_stale(const struct object *object)
+{
+    return atomic_load_explicit(&object->stale, memory_order_relaxed);
+}
+
+void object_mark_stale(struct object *object)
+{
+    atomic_store_explicit(&object->stale, true, memory_order_relaxed);
+}
+
+const struct object_identity *object_identity(const struct object *object)
+{
+    return atomic_load_explicit(&object->identified, memory_order_acquire) ? &object->identity
+                                                                           : NULL;
+}
+
+bool object_confirm(struct object *object, const struct object_identity *seen,
+                    struct status *status)
+{
+    pthread_mutex_lock(&object->lock);
+    if (object_identity(object) == NULL) {
+        object->identity = *seen;
+        atomic_store_explicit(&object->identified, true, memory_order_release);
+    }
+    pthread_mutex_unlock(&object->lock);
+
+    if (object->identity.size == seen->size && strcmp(object->identity.tag, seen->tag) == 0)
+        return true;
+    object_mark_stale(object);
+    return FAIL(status, STATUS_UNAVAILABLE, "%s changed while it was being read", object->location);
+}
+
+bool object_stat(struct object *object, struct status *status)
+{
+    assert(loop_current() == NULL);
+    return object->store->stat(object->store, object, status);
+}
+
+void object_read_start(struct object_read *read)
+{
+    assert(read->part_count > 0 && read->part_count <= OBJECT_READ_MAX_PARTS);
+    read->status.code = STATUS_OK;
+    read->object->store->read_start(read->object->store, read);
+}
+
+void object_read_cancel(struct object_read *read)
+{
+    read->object->store->read_cancel(read->object->store, read);
+}
+
+struct awaited_read {
+    struct task start;
+    struct object_read read;
+    sem_t done;
+};
+
+static void start_awaited_read(struct task *task)
+{
+    object_read_start(&CONTAINER_OF(task, struct awaited_read, start)->read);
+}
+
+static void finish_awaited_read(struct object_read *read)
+{
+    sem_post(&CONTAINER_OF(read, struct awaited_read, read)->done);
+}
+
+bool object_read_blocking(struct object *object, uint64_t offset, size_t size, uint8_t *into,
+                          struct status *status)
+{
+    assert(loop_current() == NULL);
+    struct store *store = object->store;
+    struct read_part part = {.size = size};
+    part.data = into;
+    if (size == 0)
+        return true;
+    if (store->read_blocking != NULL)
+        return store->read_blocking(store, object, offset, &part, status);
+
+    struct awaited_read awaited = {
+        .start.run = start_awaited_read,
+        .read = {.object = object,
+                 .offset = offset,
+                 .parts = &part,
+                 .part_count = 1,
+                 .done = finish_awaited_read},
+    };
+    sem_init(&awaited.done, 0, 0);
+    loop_post(loops_next(store->loops), &awaited.start);
+    semaphore_wait(&awaited.done);
+    sem_destroy(&awaited.done);
+    if (awaited.read.status.code == STATUS_OK)
+        return true;
+    *status = awaited.read.status;
+    return false;
+}

@@ -1,0 +1,36 @@
+/* The S3 store. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/loop.h"
+#include "base/status.h"
+
+struct store;
+
+/* The "s3" section of the configuration. A NULL or 0 is taken from the usual AWS_* variables and
+ * profile files, and failing those has a default. */
+struct s3_options {
+    const char *endpoint;
+    const char *region;
+    const char *addressing; /* "path" or "virtual" */
+    const char *ca_file;
+    const char *profile;
+    const char *access_key_id;
+    const char *secret_access_key;
+    const char *session_token;
+    bool anonymous;
+    uint64_t connect_timeout_ms;
+    uint64_t idle_timeout_ms; /* how long a request may go without receiving a byte */
+    uint64_t max_attempts;
+    bool no_hedging;
+};
+
+/* Checks and copies the options; makes no request. `loops` must outlive the store. */
+struct store *s3_store_new(const struct s3_options *options, struct loops *loops,
+                           struct status *status);
+/* See storage_abort(). */
+void s3_store_abort(struct store *store);
+/* After loops_stop(), with no call under way. */
+void s3_store_free(struct store *store);

@@ -1,0 +1,54 @@
+/* The way to every file and object: picks the store for a location, and refuses any location that
+ * is outside the allowed ones. Any thread. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/loop.h"
+#include "base/workers.h"
+#include "store/object.h"
+
+struct s3_options;
+struct storage;
+
+struct storage_options {
+    /* Locations: the databases' roots and the allowed prefixes. Local ones must exist. */
+    const char *const *allowed;
+    size_t allowed_count;
+    /* Local directories that stay out of reach even under an allowed one. They must exist. */
+    const char *const *forbidden;
+    size_t forbidden_count;
+    size_t max_open_files;
+    const struct s3_options *s3; /* used only if an allowed location is on S3 */
+};
+
+/* Copies the options. `loops` and `disk_workers` are borrowed and must outlive the storage. */
+struct storage *storage_new(const struct storage_options *options, struct loops *loops,
+                            struct workers *disk_workers, struct status *status);
+/* Makes remote calls, those under way and later ones, fail soon, so that shutdown need not wait
+ * for their retries. Not from a loop. */
+void storage_abort(struct storage *storage);
+/* After loops_stop(), once every object has been released. */
+void storage_free(struct storage *storage);
+
+/* Closes files that have not been read for a while. Blocks. */
+void storage_tidy(struct storage *storage);
+
+/* A new handle, which the caller releases. Does no I/O, so the object need not exist. */
+struct object *storage_object(struct storage *storage, const char *location, struct status *status);
+
+struct listing_entry {
+    const char *name; /* one path part */
+    bool is_directory;
+    const struct object_identity
+        *identity; /* NULL unless the store lists it for free, as S3 does */
+};
+
+/* Returns false to end the listing early. The entry is borrowed for the call. */
+typedef bool listing_visitor(const struct listing_entry *entry, void *context);
+
+/* Visits what lies directly under `directory`; one that does not exist is empty. S3 gives objects
+ * in byte order of their names, and local disk gives no order. Blocks. */
+bool storage_list(struct storage *storage, const char *directory, listing_visitor *visit,
+                  void *context, struct status *status);

@@ -1,0 +1,96 @@
+/* Databases, their tables, and the way from a name to a snapshot. Any thread; a call that takes no
+ * wait_mode blocks, and so does one that is given MAY_WAIT. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/bytes.h"
+#include "base/status.h"
+#include "base/workers.h"
+#include "store/storage.h"
+
+struct catalog;
+struct sched;
+struct snapshot;
+
+struct database {
+    const char *name;
+    const char *root; /* a location */
+};
+
+struct catalog_options {
+    const struct database *databases;
+    size_t database_count;
+    uint64_t cache_bytes; /* for snapshots, deletions, row ids, descriptors and object handles */
+    /* For how many microseconds an answer from storage is believed when it can change: the latest
+     * version, a tag, that a manifest is still there, the content of an external blob. */
+    uint64_t max_staleness;
+};
+
+/* Copies the options. The rest is borrowed and must outlive the catalog. */
+struct catalog *catalog_new(const struct catalog_options *options, struct storage *storage,
+                            struct sched *sched, struct workers *workers);
+/* Once `workers` is drained and every snapshot has been released. */
+void catalog_free(struct catalog *catalog);
+
+/* Call several times per `max_staleness`. Has workers renew the answers that were used lately
+ * before they expire, so that a steady reader never waits for one. Does not block. */
+void catalog_tick(struct catalog *catalog);
+
+/* The databases, in the order of the options. */
+const struct database *catalog_databases(const struct catalog *catalog, size_t *count);
+
+/* Names a version, as TableRef in blobd.proto does. The strings are borrowed and never NULL. */
+struct table_ref {
+    const char *database; /* "" is "main" */
+    const char *table;
+    const char *branch;
+    const char *tag;
+    bool has_version;
+    uint64_t version;
+    struct slice token;
+};
+
+/* Returns a reference, which the caller releases with snapshot_unref(). */
+struct snapshot *catalog_open(struct catalog *catalog, const struct table_ref *ref,
+                              enum wait_mode mode, struct status *status);
+
+/* Owns its strings. */
+struct name_list {
+    char **names; /* sorted */
+    size_t count;
+};
+
+void name_list_clear(struct name_list *list);
+
+bool catalog_list_tables(struct catalog *catalog, const char *database, struct name_list *tables,
+                         struct status *status);
+
+struct version_info {
+    uint64_t version;
+    int64_t committed_at_micros;
+    uint64_t row_count;
+};
+
+struct tag_info {
+    char *name;
+    char *branch; /* "" is main */
+    uint64_t version;
+};
+
+/* Owns everything that it points to. */
+struct table_history {
+    struct version_info *versions; /* oldest first */
+    size_t version_count;
+    bool has_more_versions;
+    struct tag_info *tags; /* sorted by name */
+    size_t tag_count;
+    struct name_list branches;
+};
+
+/* Up to `limit` versions of the branch that come after version `after`; when that is 0, the table's
+ * tags and branches too. Uses the database, table and branch of `ref`. */
+bool catalog_history(struct catalog *catalog, const struct table_ref *ref, uint64_t after,
+                     size_t limit, struct table_history *history, struct status *status);
+void table_history_clear(struct table_history *history);

@@ -1,0 +1,45 @@
+/* One version of one table. It never changes, so any thread may use it. Nothing here blocks. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/bytes.h"
+#include "base/status.h"
+
+struct snapshot;
+
+enum column_blob { COLUMN_NOT_BLOB, COLUMN_BLOB_LEGACY, COLUMN_BLOB_V2 };
+
+/* As Column in blobd.proto. */
+struct column_info {
+    const char *path;
+    const char *type;
+    uint32_t depth;
+    bool nullable;
+    enum column_blob blob;
+};
+
+/* Every string is valid UTF-8. */
+struct snapshot_info {
+    const char *table;
+    const char *branch; /* "" is main */
+    uint64_t version;
+    struct slice token;
+    int64_t committed_at_micros;
+    uint64_t row_count;
+    uint64_t fragment_count;
+    bool stable_row_ids;
+    bool is_remote; /* the table's root is on S3 */
+    const char *file_version;
+    const struct column_info *columns;
+    size_t column_count;
+};
+
+/* Returns `snapshot`. */
+struct snapshot *snapshot_ref(struct snapshot *snapshot);
+/* NULL is allowed. */
+void snapshot_unref(struct snapshot *snapshot);
+
+/* Borrowed from the snapshot. */
+const struct snapshot_info *snapshot_info(const struct snapshot *snapshot);

@@ -1,0 +1,109 @@
+"""Runs the real blobd and blobctl."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from tests.support import BUILD
+
+
+def wait_until(condition: Callable[[], object], what: str, seconds: float = 30) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting until {what}")
+        time.sleep(0.01)
+
+
+class Daemon:
+    """A blobd on a free loopback port and a Unix socket. Stopping it checks that it ended cleanly.
+
+    `config` is the content of the configuration file. `home` holds the state directory: pass the
+    same one to restart a daemon with its disk cache.
+    """
+
+    def __init__(
+        self,
+        root: Path | str,
+        *flags: str,
+        config: dict | None = None,
+        env: dict[str, str] | None = None,
+        home: Path | None = None,
+        port: int = 0,
+        user: int | None = None,
+    ) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="blobd-")
+        scratch = Path(self._scratch.name)
+        self.root = root
+        self.state_dir = (home or scratch) / "state"
+        self.unix_address = f"unix:{scratch}/rpc.sock"
+        self._log = scratch / "log"
+        (scratch / "config.json").write_text(json.dumps(config or {}))
+        program = BUILD / "blobd"
+        if user is not None:
+            # The build directory may be closed to that user.
+            (scratch / "blobd").write_bytes(program.read_bytes())
+            program = scratch / "blobd"
+            program.chmod(0o755)
+            os.chown(scratch, user, user)
+        command = [program, "--config", scratch / "config.json", "--root", root]
+        command += ["--state-dir", self.state_dir, *flags]
+        command += ["--rpc-listen", f"127.0.0.1:{port}", "--rpc-listen", self.unix_address]
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                command, stderr=log, env=os.environ | (env or {}), user=user, group=user
+            )
+        wait_until(lambda: " ready" in self.log or self.process.poll() is not None, "blobd starts")
+        assert self.process.poll() is None, self.log
+        self.address = re.search(r"listening on (127\.0\.0\.1:\d+)", self.log)[1]
+        self.port = int(self.address.split(":")[1])
+
+    @property
+    def log(self) -> str:
+        return self._log.read_text(errors="replace")
+
+    def ctl(self, *arguments: object, stdin: bytes = b"") -> subprocess.CompletedProcess:
+        """Runs blobctl against this daemon. Output is bytes; the exit status is not checked."""
+        command = [BUILD / "blobctl", "--server", self.address, *map(str, arguments)]
+        return subprocess.run(command, input=stdin, capture_output=True, timeout=120)
+
+    def metrics(self) -> dict[str, int]:
+        result = self.ctl("--json", "status")
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)["metrics"]
+
+    def memory(self) -> int:
+        """Resident anonymous and shared memory, in bytes."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return 1024 * sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status)))
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self._scratch.cleanup()
+
+    def stop(self) -> None:
+        if not self._log.exists():
+            return
+        self.process.send_signal(signal.SIGTERM)
+        try:
+            status = self.process.wait(timeout=30)
+            assert status == 0, f"blobd ended with status {status}:\n{self.log}"
+        finally:
+            self.kill()
+
+    def __enter__(self) -> "Daemon":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()

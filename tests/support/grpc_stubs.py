@@ -1,0 +1,28 @@
+"""A stock grpcio client, generated from the public .proto as any user's would be."""
+
+import sys
+import tempfile
+
+from grpc_tools import protoc
+
+from tests.support import REPOSITORY
+
+with tempfile.TemporaryDirectory() as _out:
+    _status = protoc.main(
+        [
+            "protoc",
+            f"-I{REPOSITORY}/proto/blobd/v1",
+            f"--python_out={_out}",
+            f"--grpc_python_out={_out}",
+            "blobd.proto",
+        ]
+    )
+    assert _status == 0
+    sys.path.insert(0, _out)
+    import blobd_pb2 as pb
+    from blobd_pb2_grpc import BlobServiceServicer, BlobServiceStub
+    from blobd_pb2_grpc import add_BlobServiceServicer_to_server as add_servicer
+
+    sys.path.remove(_out)
+
+__all__ = ["BlobServiceServicer", "BlobServiceStub", "add_servicer", "pb"]

@@ -1,0 +1,178 @@
+"""A real S3 server on loopback, and the settings that point each client at it. Use:
+
+with Minio() as minio, Proxy(minio.endpoint, latency=0.02) as proxy:
+    root = minio.upload(directory, "db")
+    daemon = Daemon(root, env=minio.environment(proxy.endpoint))
+    lance.dataset(f"{root}/t.lance", storage_options=minio.storage_options(proxy.endpoint))
+"""
+
+import fcntl
+import http.client
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import boto3
+import botocore.config
+
+from tests.support import REPOSITORY
+from tests.support.daemon import wait_until
+
+ACCESS_KEY = "blobd-test"
+SECRET_KEY = "blobd-test-secret"
+REGION = "us-east-1"
+BUCKET = "blobd"
+
+_TOOLS = REPOSITORY / "build" / "tools"
+
+
+def _install(program: Path, *commands: list[str | Path]) -> Path:
+    """Runs the commands unless `program` exists. Other test runs may be doing the same."""
+    _TOOLS.mkdir(parents=True, exist_ok=True)
+    with (_TOOLS / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not program.exists():
+            for command in commands:
+                subprocess.run(command, check=True, stdout=sys.__stderr__)
+    return program
+
+
+def _find_minio() -> Path | None:
+    home = _TOOLS / "minio"
+    if found := shutil.which("minio") or shutil.which("minio", path=home / "bin"):
+        return Path(found)
+    if not shutil.which("micromamba"):
+        return None
+    create = ["micromamba", "create", "-qy", "-p", home, "-c", "conda-forge", "minio-server"]
+    return _install(home / "bin/minio", create)
+
+
+def _find_moto() -> Path:
+    if os.environ.get("CI", "").lower() == "true":
+        raise RuntimeError("CI must test against MinIO: put minio or micromamba on PATH")
+    warnings.warn("neither minio nor micromamba is on PATH: testing against moto", stacklevel=1)
+    home = _TOOLS / "moto"
+    return _install(
+        home / "bin/moto_server",
+        [sys.executable, "-m", "venv", home],
+        [home / "bin/pip", "install", "-q", "moto[s3,server]"],
+    )
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Minio:
+    """MinIO with one empty bucket, which also answers as `<bucket>.localhost`.
+
+    `client` is a boto3 client. `is_moto` is true where moto stands in; it checks no signatures.
+    """
+
+    bucket = BUCKET
+
+    def __init__(self) -> None:
+        minio = _find_minio()
+        self.is_moto = minio is None
+        self.port = free_port()
+        self.endpoint = f"http://127.0.0.1:{self.port}"
+        self._scratch = tempfile.TemporaryDirectory(prefix="blobd-minio-")
+        scratch = Path(self._scratch.name)
+        if minio:
+            command = [minio, "server", scratch / "data", "--address", f"127.0.0.1:{self.port}"]
+        else:
+            command = [_find_moto(), "-H", "127.0.0.1", "-p", str(self.port)]
+        environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(scratch),
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "MINIO_ROOT_USER": ACCESS_KEY,
+            "MINIO_ROOT_PASSWORD": SECRET_KEY,
+            "MINIO_SITE_REGION": REGION,
+            "MINIO_DOMAIN": "localhost",
+            "MINIO_BROWSER": "off",
+            "MINIO_UPDATE": "off",
+            "MINIO_CALLHOME_ENABLE": "off",
+            "MINIO_SCANNER_SPEED": "slowest",
+            "MINIO_API_REQUESTS_MAX": "10000",
+            "MINIO_CI_CD": "on",  # reserves no memory at start-up
+        }
+        self._log = scratch / "log"
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        try:
+            wait_until(self._is_ready, "the S3 server starts", 60)
+            self.client = boto3.client(
+                "s3",
+                endpoint_url=self.endpoint,
+                region_name=REGION,
+                aws_access_key_id=ACCESS_KEY,
+                aws_secret_access_key=SECRET_KEY,
+                config=botocore.config.Config(s3={"addressing_style": "path"}, proxies={}),
+            )
+            self.client.create_bucket(Bucket=BUCKET)
+        except BaseException:
+            self.stop()
+            raise
+
+    def _is_ready(self) -> bool:
+        if self._process.poll() is not None:
+            raise RuntimeError(f"the S3 server ended:\n{self._log.read_text()}")
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=5)
+        try:
+            connection.request("GET", "/" if self.is_moto else "/minio/health/cluster")
+            return connection.getresponse().status == 200
+        except OSError:
+            return False
+        finally:
+            connection.close()
+
+    def environment(self, endpoint: str | None = None) -> dict[str, str]:
+        """For blobd."""
+        return {
+            "AWS_ENDPOINT_URL": endpoint or self.endpoint,
+            "AWS_REGION": REGION,
+            "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+            "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def storage_options(self, endpoint: str | None = None) -> dict[str, str]:
+        """For pylance."""
+        return {
+            "aws_endpoint": endpoint or self.endpoint,
+            "aws_region": REGION,
+            "aws_access_key_id": ACCESS_KEY,
+            "aws_secret_access_key": SECRET_KEY,
+            "allow_http": "true",
+        }
+
+    def upload(self, directory: Path, prefix: str) -> str:
+        """Copies what is in `directory` to under `prefix`, and returns the prefix's s3:// URI."""
+
+        def put(path: Path) -> None:
+            with path.open("rb") as body:
+                key = f"{prefix}/{path.relative_to(directory)}"
+                self.client.put_object(Bucket=BUCKET, Key=key, Body=body)
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(put, (path for path in directory.rglob("*") if path.is_file())))
+        return f"s3://{BUCKET}/{prefix}"
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._scratch.cleanup()
+
+    def __enter__(self) -> "Minio":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()

@@ -5,6 +5,9 @@
 enum {
     PROBATION_SHARE = 10, /* one part in this many, of the capacity */
     COLD_SHARE = 4,       /* likewise, of the residents */
+    /* Cold hits of less than one byte for this many that pass through probation are a trickle.
+     * Shuffled epochs earn more until the data is some 57 times the cache. */
+    TRICKLE_SHARE = 256,
     FORCED_ADMISSION = 64,
 };
 
@@ -54,8 +57,9 @@ static bool fits_among_residents(const struct policy *policy, const struct polic
 /* Judges an entry at the end of its probation. */
 static bool admit(struct policy *policy, const struct policy_entry *entry)
 {
+    uint64_t earned = policy->cold_hit_bytes - entry->cold_hit_bytes_on_arrival;
     return fits_among_residents(policy, entry) ||
-           entry->cold_hits_on_arrival == policy->cold_hits ||
+           earned <= policy->capacity / PROBATION_SHARE / TRICKLE_SHARE ||
            ++policy->refusals % FORCED_ADMISSION == 0;
 }
 
@@ -92,7 +96,7 @@ void policy_insert(struct policy *policy, struct policy_entry *entry, uint64_t s
 {
     assert(size <= policy->capacity - policy_used(policy));
     entry->size = size;
-    entry->cold_hits_on_arrival = policy->cold_hits;
+    entry->cold_hit_bytes_on_arrival = policy->cold_hit_bytes;
     enqueue(policy, entry, POLICY_PROBATION);
 
     /* While the cache is filling, probation ends without a contest. */
@@ -106,11 +110,16 @@ void policy_insert(struct policy *policy, struct policy_entry *entry, uint64_t s
 
 void policy_hit(struct policy *policy, struct policy_entry *entry)
 {
+    policy_hit_part(policy, entry, entry->size);
+}
+
+void policy_hit_part(struct policy *policy, struct policy_entry *entry, uint64_t bytes)
+{
     /* A hit this soon is another reader in the same epoch. It says nothing about the next one. */
     if (entry->queue == POLICY_PROBATION)
         return;
     if (entry->queue == POLICY_COLD)
-        policy->cold_hits++;
+        policy->cold_hit_bytes += bytes;
     refresh(policy, entry);
 }
 

@@ -8,9 +8,9 @@
  *  - A new entry waits in probation, a FIFO of a tenth of the capacity. That serves clients which
  *    read the same bytes at nearly the same time, and read-ahead.
  *  - The rest is an LRU list whose oldest quarter is called cold.
- *  - An entry that leaves probation is evicted if a cold entry was hit during its stay, since even
- *    the oldest residents are then still of use. Otherwise it displaces the coldest. One in 64 is
- *    let in regardless, so that nothing stays for ever. */
+ *  - An entry that leaves probation is evicted if cold entries earned more than a trickle of hits
+ *    during its stay, since even the oldest residents are then still of use. Otherwise it displaces
+ *    the coldest. One in 64 is let in regardless, so that nothing stays for ever. */
 #pragma once
 
 #include <stdbool.h>
@@ -24,7 +24,7 @@ enum policy_queue { POLICY_PROBATION, POLICY_WARM, POLICY_COLD, POLICY_QUEUE_COU
 struct policy_entry {
     struct list link;
     uint64_t size;
-    uint64_t cold_hits_on_arrival;
+    uint64_t cold_hit_bytes_on_arrival;
     enum policy_queue queue;
 };
 
@@ -32,7 +32,7 @@ struct policy {
     uint64_t capacity;
     struct list queues[POLICY_QUEUE_COUNT]; /* oldest first */
     uint64_t bytes[POLICY_QUEUE_COUNT];
-    uint64_t cold_hits;
+    uint64_t cold_hit_bytes;
     uint64_t refusals;
 };
 
@@ -46,4 +46,6 @@ struct policy_entry *policy_victim(struct policy *policy, uint64_t incoming);
 /* There must be room: see policy_victim(). */
 void policy_insert(struct policy *policy, struct policy_entry *entry, uint64_t size);
 void policy_hit(struct policy *policy, struct policy_entry *entry);
+/* A hit on only `bytes` of the entry. */
+void policy_hit_part(struct policy *policy, struct policy_entry *entry, uint64_t bytes);
 void policy_remove(struct policy *policy, struct policy_entry *entry);

@@ -13,10 +13,12 @@ struct disk_cache;
 
 /* The most that one write may hold. */
 #define DISK_CACHE_MAX_WRITE (256 * KIB)
+#define DISK_CACHE_MIN_CAPACITY MIB
 
 /* Locks `directory`, which must exist, and indexes what an earlier run left there. The files never
- * take more than `capacity` bytes. Blocks. */
+ * take more than `capacity` bytes. The process should ignore SIGXFSZ. Blocks. */
 struct disk_cache *disk_cache_open(const char *directory, uint64_t capacity, struct status *status);
+/* No other call may be running. NULL is allowed. Blocks. */
 void disk_cache_close(struct disk_cache *cache);
 
 /* True if bytes of some version of `location` may be held. Memory only: safe on a loop. */

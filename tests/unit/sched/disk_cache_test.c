@@ -142,6 +142,14 @@ static void flip_bit(const char *path, uint64_t position)
     close(fd);
 }
 
+/* In the oldest segment. */
+static void flip_bit_before_end(uint64_t distance)
+{
+    glob_t files = segments();
+    flip_bit(files.gl_pathv[0], size_of(files.gl_pathv[0]) - distance);
+    globfree(&files);
+}
+
 /* Stands in for the C library's, to play a full disk and to watch the bound. */
 ssize_t pwritev(int fd, const struct iovec *iovec, int count, off_t offset)
 {
@@ -263,9 +271,7 @@ START_TEST(a_flipped_bit_costs_one_record_until_it_is_written_again)
     uint64_t start, end;
     set_up(16 * MIB);
     put_items(0, 3 * ITEM);
-    glob_t files = segments();
-    flip_bit(files.gl_pathv[0], size_of(files.gl_pathv[0]) / 2);
-    globfree(&files);
+    flip_bit_before_end(ITEM * 3 / 2);
 
     ck_assert_uint_eq(get(0, 0, 3 * ITEM), 2 * ITEM);
     ck_assert(!disk_cache_find(cache, objects[0], ITEM, 2 * ITEM, &start, &end));
@@ -281,9 +287,7 @@ START_TEST(a_damaged_index_is_rebuilt)
     set_up(16 * MIB);
     put_items(0, 3 * ITEM);
     close_cache();
-    glob_t files = segments();
-    flip_bit(files.gl_pathv[0], size_of(files.gl_pathv[0]) - 20);
-    globfree(&files);
+    flip_bit_before_end(20);
     for (int run = 0; run < 2; run++) {
         reopen(16 * MIB);
         ck_assert_uint_eq(get(0, 0, 3 * ITEM), 3 * ITEM);

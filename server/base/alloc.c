@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void *or_abort(void *memory)
+void *or_abort(void *memory)
 {
     if (memory == NULL) {
         fputs("out of memory\n", stderr);

@@ -16,5 +16,8 @@ __attribute__((malloc, returns_nonnull, format(printf, 1, 2))) char *xasprintf(c
 __attribute__((returns_nonnull)) void *xgrow(void *array, size_t count, size_t *capacity,
                                              size_t size);
 
+/* Returns what a library has just allocated, unless that is NULL. */
+__attribute__((returns_nonnull)) void *or_abort(void *memory);
+
 /* A zeroed object of `type`. */
 #define NEW(type) ((type *)xcalloc(1, sizeof(type)))

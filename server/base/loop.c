@@ -231,3 +231,9 @@ void timer_start(struct event *timer, uint64_t delay)
                             .tv_usec = (suseconds_t)(delay % SECOND)};
     evtimer_add(timer, &after);
 }
+
+struct event *timer_new(struct loop *loop, void (*fire)(int fd, short events, void *context),
+                        void *context)
+{
+    return or_abort(evtimer_new(loop->base, fire, context));
+}

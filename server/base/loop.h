@@ -40,3 +40,7 @@ void loop_call(struct loop *loop, void (*function)(void *context), void *context
 
 /* Arms a libevent timer to fire after `delay` microseconds. */
 void timer_start(struct event *timer, uint64_t delay);
+/* A timer for timer_start(), which the caller frees with event_free(). The loop's own thread only.
+ */
+struct event *timer_new(struct loop *loop, void (*fire)(int fd, short events, void *context),
+                        void *context);

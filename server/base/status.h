@@ -23,6 +23,8 @@ enum status_code {
     STATUS_DATA_LOSS = 15,
     /* Never sent: the answer is not in memory and the caller passed NO_WAIT. */
     STATUS_WOULD_BLOCK = 100,
+    /* Sent as RESOURCE_EXHAUSTED, with the advice to try again. */
+    STATUS_BUSY = 101,
 };
 
 /* Loops pass NO_WAIT and, on STATUS_WOULD_BLOCK, have a worker repeat the call with MAY_WAIT. */

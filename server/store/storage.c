@@ -1,0 +1,84 @@
+#include "store/storage.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "store/access.h"
+#include "store/local.h"
+#include "store/location.h"
+#include "store/s3/s3.h"
+
+struct storage {
+    struct access *access;
+    struct store *local;
+    struct store *s3; /* NULL when no allowed location is on S3 */
+};
+
+static bool needs_s3(const struct storage_options *options)
+{
+    for (size_t i = 0; i < options->allowed_count; i++) {
+        if (location_is_s3(options->allowed[i]))
+            return true;
+    }
+    return false;
+}
+
+struct storage *storage_new(const struct storage_options *options, struct loops *loops,
+                            struct workers *disk_workers, struct status *status)
+{
+    struct access *access = access_new(options, status);
+    if (access == NULL)
+        return NULL;
+    struct storage *storage = NEW(struct storage);
+    storage->access = access;
+    storage->local = local_store_new(access, disk_workers, options->max_open_files);
+    if (needs_s3(options) && (storage->s3 = s3_store_new(options->s3, loops, status)) == NULL) {
+        storage_free(storage);
+        return NULL;
+    }
+    return storage;
+}
+
+void storage_abort(struct storage *storage)
+{
+    if (storage->s3 != NULL)
+        s3_store_abort(storage->s3);
+}
+
+void storage_free(struct storage *storage)
+{
+    if (storage == NULL)
+        return;
+    if (storage->s3 != NULL)
+        s3_store_free(storage->s3);
+    local_store_free(storage->local);
+    access_free(storage->access);
+    free(storage);
+}
+
+void storage_tidy(struct storage *storage)
+{
+    local_store_tidy(storage->local);
+}
+
+static struct store *store_for(struct storage *storage, const char *location, struct status *status)
+{
+    if (!access_check(storage->access, location, status))
+        return NULL;
+    return location_is_s3(location) ? storage->s3 : storage->local;
+}
+
+struct object *storage_object(struct storage *storage, const char *location, struct status *status)
+{
+    struct store *store = store_for(storage, location, status);
+    return store != NULL ? object_new(store, location) : NULL;
+}
+
+bool storage_list(struct storage *storage, const char *directory, listing_visitor *visit,
+                  void *context, struct status *status)
+{
+    assert(loop_current() == NULL);
+    struct store *store = store_for(storage, directory, status);
+    return store != NULL && store->list(store, directory, visit, context, status);
+}

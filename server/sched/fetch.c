@@ -1,0 +1,243 @@
+/* One read from storage, or from the disk cache, into one or more blocks. */
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/metrics.h"
+#include "sched/disk_cache.h"
+#include "sched/internal.h"
+
+_Static_assert(POOL_MAX_BUFFER <= DISK_CACHE_MAX_WRITE, "a block must fit the disk cache");
+
+struct fetch {
+    struct sched *sched;
+    struct sched_client *client; /* referenced; whose slot it takes */
+    enum lane_id lane;
+    struct loop *loop; /* where the read starts and ends; NULL for the disk cache */
+    struct task step;
+    struct task cancel;
+    struct object_read read; /* its object is referenced */
+    struct read_part *parts;
+    size_t wanted;  /* blocks that have a pin; guarded by the lock */
+    uint64_t bytes; /* without the gaps */
+    size_t block_count;
+    struct block *blocks[];
+};
+
+/* Consumes the fetch and the lock. */
+static void finish_and_unlock(struct fetch *fetch)
+{
+    struct sched *sched = fetch->sched;
+    client_unref_locked(fetch->client);
+    object_unref(fetch->read.object);
+    sched->fetches--;
+    queue_dispatch_locked(sched);
+    sched_unlock(sched);
+    free(fetch->parts);
+    free(fetch);
+}
+
+/* On a worker. The fetch has a pin on each block. */
+static void write_to_disk_cache(struct task *task)
+{
+    struct fetch *fetch = CONTAINER_OF(task, struct fetch, step);
+    struct sched *sched = fetch->sched;
+    for (size_t i = 0; i < fetch->block_count; i++) {
+        const struct block *block = fetch->blocks[i];
+        disk_cache_write(sched->options.disk_cache, fetch->read.object, block->extent.start,
+                         block_size(block), block->data);
+    }
+    sched_lock(sched);
+    sched->disk_write_backlog -= fetch->bytes;
+    for (size_t i = 0; i < fetch->block_count; i++)
+        block_unpin_locked(sched, fetch->blocks[i]);
+    finish_and_unlock(fetch);
+}
+
+/* A disk that cannot keep up loses writes rather than hold up reads. */
+static bool should_write_to_disk_cache(const struct fetch *fetch)
+{
+    const struct sched *sched = fetch->sched;
+    return fetch->lane == LANE_REMOTE && sched->options.disk_cache != NULL &&
+           sched->disk_write_backlog < sched->options.io_memory / 4;
+}
+
+static void succeed(struct fetch *fetch)
+{
+    struct sched *sched = fetch->sched;
+    sched_lock(sched);
+    queue_fetch_ended_locked(fetch->client, fetch->lane);
+    bool write = should_write_to_disk_cache(fetch);
+    for (size_t i = 0; i < fetch->block_count; i++) {
+        struct block *block = fetch->blocks[i];
+        block->fetch = NULL;
+        block->pins += write;
+        block_resolve_locked(block, NULL);
+        block_settle_locked(sched, block);
+    }
+    if (!write) {
+        finish_and_unlock(fetch);
+        return;
+    }
+    sched->disk_write_backlog += fetch->bytes;
+    queue_dispatch_locked(sched);
+    sched_unlock(sched);
+    fetch->step.run = write_to_disk_cache;
+    workers_submit(sched->disk_workers, &fetch->step);
+}
+
+static void fail(struct fetch *fetch)
+{
+    struct fetch_failure *failure = NEW(struct fetch_failure);
+    failure->refs = 1;
+    failure->status = fetch->read.status;
+    sched_lock(fetch->sched);
+    queue_fetch_ended_locked(fetch->client, fetch->lane);
+    for (size_t i = 0; i < fetch->block_count; i++) {
+        fetch->blocks[i]->fetch = NULL;
+        block_resolve_locked(fetch->blocks[i], failure);
+        block_settle_locked(fetch->sched, fetch->blocks[i]);
+    }
+    if (--failure->refs == 0)
+        free(failure);
+    finish_and_unlock(fetch);
+}
+
+/* Queues the blocks that are still wanted again. */
+static void retry(struct fetch *fetch, enum lane_id lane, enum extent_state state)
+{
+    sched_lock(fetch->sched);
+    queue_fetch_ended_locked(fetch->client, fetch->lane);
+    for (size_t i = 0; i < fetch->block_count; i++) {
+        struct block *block = fetch->blocks[i];
+        block->fetch = NULL;
+        block->lane = lane;
+        block->extent.state = state;
+        block->from_disk_cache = false;
+        queue_push_locked(fetch->client, block);
+        block_settle_locked(fetch->sched, block);
+    }
+    finish_and_unlock(fetch);
+}
+
+static uint8_t *buffer_of(struct sched *sched, struct block *block)
+{
+    if (block->data == NULL)
+        block->data = pool_take(sched->pool, block_size(block));
+    return block->data;
+}
+
+/* On a worker. */
+static void read_from_disk_cache(struct task *task)
+{
+    struct fetch *fetch = CONTAINER_OF(task, struct fetch, step);
+    struct block *block = fetch->blocks[0];
+    if (disk_cache_read(fetch->sched->options.disk_cache, fetch->read.object, block->extent.start,
+                        block_size(block), buffer_of(fetch->sched, block)))
+        succeed(fetch);
+    else
+        retry(fetch, LANE_REMOTE, EXTENT_WANTED);
+}
+
+static uint64_t span_of(const struct fetch *fetch)
+{
+    return fetch->blocks[fetch->block_count - 1]->extent.end - fetch->blocks[0]->extent.start;
+}
+
+static void on_read_done(struct object_read *read)
+{
+    struct fetch *fetch = CONTAINER_OF(read, struct fetch, read);
+    /* From here on no cancellation can be posted, and none that was posted runs. */
+    sched_lock(fetch->sched);
+    struct loop *loop = fetch->loop;
+    fetch->loop = NULL;
+    sched_unlock(fetch->sched);
+    loop_unpost(loop, &fetch->cancel);
+
+    if (read->status.code == STATUS_OK) {
+        metric_add(METRIC_BYTES_FETCHED, span_of(fetch));
+        succeed(fetch);
+    } else if (read->status.code == STATUS_DATA_LOSS && fetch->block_count > 1) {
+        /* A range past the end of the object must not take its neighbours down with it. */
+        retry(fetch, fetch->lane, EXTENT_IN_FLIGHT);
+    } else {
+        fail(fetch);
+    }
+}
+
+static void start_read(struct task *task)
+{
+    struct fetch *fetch = CONTAINER_OF(task, struct fetch, step);
+    fetch->parts = xcalloc(2 * fetch->block_count, sizeof *fetch->parts);
+    size_t count = 0;
+    uint64_t position = fetch->blocks[0]->extent.start;
+    fetch->read.offset = position;
+    for (size_t i = 0; i < fetch->block_count; i++) {
+        struct block *block = fetch->blocks[i];
+        if (block->extent.start > position)
+            fetch->parts[count++] = (struct read_part){NULL, block->extent.start - position};
+        fetch->parts[count++] =
+            (struct read_part){buffer_of(fetch->sched, block), block_size(block)};
+        position = block->extent.end;
+    }
+    fetch->read.parts = fetch->parts;
+    fetch->read.part_count = count;
+    fetch->read.done = on_read_done;
+    metric_add(METRIC_FETCHES, 1);
+    object_read_start(&fetch->read);
+}
+
+static void cancel_read(struct task *task)
+{
+    metric_add(METRIC_FETCHES_CANCELLED, 1);
+    object_read_cancel(&CONTAINER_OF(task, struct fetch, cancel)->read);
+}
+
+void fetch_start_locked(struct sched_client *client, struct extent *const *extents, size_t count)
+{
+    struct sched *sched = client->sched;
+    const struct block *first = CONTAINER_OF(extents[0], struct block, extent);
+    struct fetch *fetch = xcalloc(1, sizeof *fetch + count * sizeof(struct block *));
+    fetch->sched = sched;
+    fetch->client = client;
+    fetch->lane = first->lane;
+    fetch->cancel.run = cancel_read;
+    fetch->read.object = object_ref(first->source->object);
+    fetch->wanted = count;
+    fetch->block_count = count;
+    client->refs++;
+    sched->fetches++;
+    for (size_t i = 0; i < count; i++) {
+        struct block *block = CONTAINER_OF(extents[i], struct block, extent);
+        queue_remove_locked(block);
+        block->fetch = fetch;
+        if (!block->from_disk_cache)
+            block->extent.state = EXTENT_IN_FLIGHT;
+        fetch->blocks[i] = block;
+        fetch->bytes += block_size(block);
+    }
+
+    if (first->from_disk_cache) {
+        fetch->step.run = read_from_disk_cache;
+        workers_submit(sched->disk_workers, &fetch->step);
+        return;
+    }
+    /* Receiving from S3 costs CPU, so it is spread over all loops. */
+    bool stay = fetch->lane == LANE_DISK && loop_current() != NULL;
+    fetch->loop = stay ? loop_current() : loops_next(sched->loops);
+    fetch->step.run = start_read;
+    loop_post(fetch->loop, &fetch->step);
+}
+
+void fetch_want_locked(struct fetch *fetch)
+{
+    fetch->wanted++;
+}
+
+void fetch_unwant_locked(struct fetch *fetch)
+{
+    if (--fetch->wanted > 0 || fetch->loop == NULL)
+        return;
+    for (size_t i = 0; i < fetch->block_count; i++)
+        block_unmap_locked(fetch->blocks[i]);
+    loop_post(fetch->loop, &fetch->cancel);
+}

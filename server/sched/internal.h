@@ -1,0 +1,188 @@
+/* What the parts of the scheduler share. For sched/ only.
+ *
+ * A block is a stretch of one object in memory, or on its way there. Readers pin the blocks that
+ * they will deliver, so whoever wants bytes that a block covers shares it and its fetch.
+ *
+ *     block_acquire       dispatch            fetch ends         last unpin
+ *   ---------------> queued ------> fetching ----------> ready -----------> cached, or freed
+ *                      ^               |                   ^                   |
+ *                      +--- retried ---+---> failed        +--- block_acquire -+
+ *
+ *  1. One lock guards everything here, and is never held across I/O. Functions whose names end in
+ *     _locked need it.
+ *  2. A block's memory is counted exactly once, from before it is allocated until it is freed:
+ *     against the cache if `in_cache`, and otherwise against the budget.
+ *  3. A block lives while it is pinned, fetching or in the cache.
+ *  4. The blocks in a source's map do not overlap, and all belong to one identity of the object.
+ *  5. A block that failed, or whose fetch was cancelled, is in no map: nobody new can meet it.
+ *  6. A ready block's bytes never change, so whoever pins it may read them without the lock. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/hashmap.h"
+#include "base/pool.h"
+#include "sched/budget.h"
+#include "sched/plan.h"
+#include "sched/policy.h"
+#include "sched/sched.h"
+#include "store/object.h"
+
+struct fetch;
+
+/* Local files and the disk cache do not queue behind S3, nor S3 behind them. */
+enum lane_id { LANE_DISK, LANE_REMOTE, LANE_COUNT };
+
+struct lane {
+    struct plan_limits limits;
+    size_t max_in_flight;
+    size_t in_flight;
+    size_t background_in_flight;
+    uint64_t foreground_seen_at;
+    struct list turns[2]; /* by priority: the client_lanes that have queued blocks */
+};
+
+struct client_lane {
+    struct sched_client *client;
+    struct list turn;
+    struct list queue; /* blocks, in the order in which they will be delivered */
+    size_t queued;
+    size_t in_flight;
+};
+
+struct sched_client {
+    struct sched *sched;
+    enum sched_priority priority;
+    size_t refs; /* its creator, its readers, and the blocks and fetches that wait in its name */
+    struct account account;
+    struct client_lane lanes[LANE_COUNT];
+};
+
+struct sched {
+    /* These never change. */
+    struct sched_options options;
+    struct loops *loops;
+    struct workers *disk_workers;
+    struct pool *pool;
+    size_t block_size;
+    struct sched_client *metadata_client;
+
+    pthread_mutex_t lock;
+    struct budget budget;
+    struct hashmap sources; /* by location */
+    struct policy cache;
+    struct lane lanes[LANE_COUNT];
+    size_t readers;
+    size_t fetches;
+    uint64_t disk_write_backlog;
+};
+
+/* The blocks of one object. */
+struct source {
+    struct hash_node node;
+    bool is_current;       /* in sched.sources; false once another version has taken the location */
+    struct object *object; /* referenced */
+    struct extent_map map;
+    size_t block_count; /* in the map or not */
+};
+
+/* Why a fetch failed, shared by its blocks. */
+struct fetch_failure {
+    size_t refs;
+    struct status status;
+};
+
+/* A reader that waits for a block. */
+struct block_waiter {
+    struct list link;
+    struct loop *loop;
+    struct task *wake;
+};
+
+enum block_outcome { BLOCK_PENDING, BLOCK_READY, BLOCK_FAILED };
+
+struct block {
+    struct extent extent;  /* while queued, `owner` is the client whose queue it is in */
+    struct source *source; /* NULL for a reader's private block */
+    uint8_t *data;
+    _Atomic enum block_outcome outcome;
+    enum lane_id lane;
+    bool in_map;
+    bool in_cache;
+    bool from_disk_cache;
+    size_t pins;
+    struct list queue_link;
+    struct fetch *fetch;
+    struct fetch_failure *failure;
+    struct list waiters;
+    struct policy_entry cache_entry;
+};
+
+/* What a block costs beside its bytes. */
+enum { BLOCK_OVERHEAD = 256 };
+_Static_assert(sizeof(struct block) <= BLOCK_OVERHEAD, "blocks must pay for themselves");
+
+static inline uint64_t block_cost(size_t size)
+{
+    return pool_footprint(size) + BLOCK_OVERHEAD;
+}
+
+static inline size_t block_size(const struct block *block)
+{
+    return block->extent.end - block->extent.start;
+}
+
+static inline void sched_lock(struct sched *sched)
+{
+    pthread_mutex_lock(&sched->lock);
+}
+
+static inline void sched_unlock(struct sched *sched)
+{
+    pthread_mutex_unlock(&sched->lock);
+}
+
+/* sched.c */
+
+void client_unref_locked(struct sched_client *client);
+
+/* block.c */
+
+/* Pins the block that holds the byte at `offset`, which may end before `end`. If there is none, it
+ * queues a new one that ends by `end`, sets *created, and the caller pays its block_cost() out of a
+ * grant. `end - offset` is at most the scheduler's block size. */
+struct block *block_acquire_locked(struct sched_client *client, struct object *object,
+                                   uint64_t offset, uint64_t end, bool *created);
+/* A ready block for the caller alone to fill, with no pins yet. The caller pays as above. */
+struct block *block_new_private(struct sched *sched, size_t size);
+/* Undoes block_new_private() for a block that never got a pin. */
+void block_free_private(struct sched *sched, struct block *block);
+void block_unpin_locked(struct sched *sched, struct block *block);
+/* Caches or frees the block if nothing keeps it alive. */
+void block_settle_locked(struct sched *sched, struct block *block);
+void block_unmap_locked(struct block *block);
+/* Makes the block ready, or failed if `failure` is not NULL, and wakes its readers. */
+void block_resolve_locked(struct block *block, struct fetch_failure *failure);
+/* True if memory holds bytes that were read from `location`. */
+bool blocks_know_locked(struct sched *sched, const char *location);
+void blocks_clear_cache_locked(struct sched *sched);
+
+/* queue.c */
+
+void lanes_init(struct sched *sched);
+void queue_push_locked(struct sched_client *client, struct block *block);
+void queue_remove_locked(struct block *block);
+/* `client` wants a queued block too: moves it to the queue where it will start sooner. */
+void queue_share_locked(struct sched_client *client, struct block *block);
+/* Starts as many fetches as the lanes allow. Call it after queueing, and when a fetch has ended. */
+void queue_dispatch_locked(struct sched *sched);
+/* Frees the slot that dispatch gave to a fetch. */
+void queue_fetch_ended_locked(struct sched_client *client, enum lane_id lane);
+
+/* fetch.c */
+
+/* Takes the blocks out of their queues and has them read. Takes its own reference to `client`. */
+void fetch_start_locked(struct sched_client *client, struct extent *const *extents, size_t count);
+/* One of the fetch's blocks got its first pin, or lost its last. */
+void fetch_want_locked(struct fetch *fetch);
+void fetch_unwant_locked(struct fetch *fetch);

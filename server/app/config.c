@@ -1,0 +1,213 @@
+#include "app/config.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "app/settings.h"
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "store/location.h"
+
+#define DEFAULT_RPC_ADDRESS "127.0.0.1:7461"
+#define MAX_FILE_SIZE (1 * MIB)
+
+void config_init(struct config *config)
+{
+    *config = (struct config){
+        .io_memory = 1 * GIB,
+        .cache_memory = 1 * GIB,
+        .metadata_cache_memory = 512 * MIB,
+        .max_staleness_ms = 1000,
+        .limits = {.ranges_per_request = 1 << 20,
+                   .request_size = 64 * MIB,
+                   .calls_per_connection = 256},
+        .request_memory = 512 * MIB,
+        .s3_hedging = true,
+        .s3_requests_in_flight = 512,
+        .s3_merge_gap = 64 * KIB,
+        .s3_max_get_size = 8 * MIB,
+    };
+}
+
+void config_clear(struct config *config)
+{
+    for (size_t i = 0; i < config->strings.count; i++)
+        free((char *)config->strings.items[i]);
+    free(config->strings.items);
+    free(config->databases);
+    free(config->allowed_prefixes.items);
+    free(config->rpc_listen.items);
+}
+
+/* Borrowed from the configuration. */
+static const char *working_directory(struct config *config)
+{
+    char *directory = getcwd(NULL, 0);
+    return directory != NULL ? config_keep(config, directory) : "/";
+}
+
+static bool read_file(const char *path, struct buffer *text, struct status *status)
+{
+    FILE *file = fopen(path, "rbe");
+    if (file != NULL)
+        text->size = fread(buffer_extend(text, MAX_FILE_SIZE + 1), 1, MAX_FILE_SIZE + 1, file);
+    bool failed = file == NULL || ferror(file);
+    if (failed)
+        status_set_errno(status, errno, "cannot read it");
+    if (file != NULL)
+        fclose(file);
+    return !failed && (text->size <= MAX_FILE_SIZE ||
+                       FAIL(status, STATUS_INVALID_ARGUMENT, "it is larger than 1 MiB"));
+}
+
+static json_t *parse_json(const struct buffer *text, struct status *status)
+{
+    static const char utf8_mark[] = "\xEF\xBB\xBF";
+    size_t skip = text->size >= 3 && memcmp(text->data, utf8_mark, 3) == 0 ? 3 : 0;
+    if (memchr(text->data, 0, text->size) != NULL) {
+        status_set(status, STATUS_INVALID_ARGUMENT, "it looks like UTF-16; save it as UTF-8");
+        return NULL;
+    }
+    json_error_t error;
+    json_t *json = json_loadb((const char *)text->data + skip, text->size - skip,
+                              JSON_REJECT_DUPLICATES, &error);
+    if (json == NULL) {
+        /* What jansson quotes after "near" may be a secret. */
+        const char *near = strstr(error.text, " near '");
+        status_set(status, STATUS_INVALID_ARGUMENT, "line %d, column %d: %.*s", error.line,
+                   error.column, near != NULL ? (int)(near - error.text) : (int)sizeof error.text,
+                   error.text);
+    }
+    return json;
+}
+
+bool config_load(struct config *config, const char *path, struct status *status)
+{
+    struct buffer text = {0};
+    json_t *json = read_file(path, &text, status) ? parse_json(&text, status) : NULL;
+    char *absolute =
+        path[0] == '/' ? xstrdup(path) : xasprintf("%s/%s", working_directory(config), path);
+    bool loaded = json != NULL && settings_apply(config, json, dirname(absolute), status);
+    if (!loaded)
+        status_prefix(status, "%s", path);
+    free(absolute);
+    json_decref(json);
+    buffer_clear(&text);
+    return loaded;
+}
+
+bool config_set_flag(struct config *config, const char *flag, const struct text_list *values,
+                     struct status *status)
+{
+    char *name = xstrdup(flag + strlen("--"));
+    for (char *dash; (dash = strchr(name, '-')) != NULL;)
+        *dash = '_';
+    json_t *all = or_abort(json_array());
+    for (size_t i = 0; i < values->count; i++)
+        json_array_append_new(all, json_string_nocheck(values->items[i]));
+    json_t *value = text_ends_with(name, "_listen") ? all : json_array_get(all, values->count - 1);
+    json_t *settings = or_abort(json_pack("{sO}", name, value));
+
+    struct status failure;
+    bool set = settings_apply(config, settings, working_directory(config), &failure);
+    if (!set)
+        status_set(status, failure.code, "%s%s", flag, failure.message + strlen(name));
+    json_decref(settings);
+    json_decref(all);
+    free(name);
+    return set;
+}
+
+static bool choose_state_dir(struct config *config, struct status *status)
+{
+    const char *systemd = getenv("STATE_DIRECTORY");
+    const char *xdg = getenv("XDG_STATE_HOME");
+    const char *home = getenv("HOME");
+    char *path = NULL;
+    if (systemd != NULL && systemd[0] == '/')
+        path = xstrndup(systemd, strcspn(systemd, ":"));
+    else if (xdg != NULL && xdg[0] == '/')
+        path = xasprintf("%s/blobd", xdg);
+    else if (home != NULL && home[0] == '/')
+        path = xasprintf("%s/.local/state/blobd", home);
+    else
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "HOME is not set, so give --state-dir");
+    char *location = location_parse(path, NULL, status);
+    free(path);
+    config->state_dir = location != NULL ? config_keep(config, location) : NULL;
+    return location != NULL;
+}
+
+static bool check_readable(const struct config *config, const char *location, const char *what,
+                           struct status *status)
+{
+    struct stat info;
+    if (location_is_s3(location))
+        return true;
+    if (stat(location, &info) != 0 || access(location, X_OK) != 0)
+        status_set_errno(status, errno, location);
+    else if (!S_ISDIR(info.st_mode))
+        status_set(status, STATUS_INVALID_ARGUMENT, "%s is not a directory", location);
+    else if (location_is_within(location, config->state_dir) ||
+             location_is_within(location, config->cache_dir))
+        status_set(status, STATUS_INVALID_ARGUMENT,
+                   "%s lies in the state or cache directory, which blobd never serves", location);
+    else
+        return true;
+    status_prefix(status, "%s", what);
+    return false;
+}
+
+static void fit_to_machine(struct config *config)
+{
+    cpu_set_t cpus;
+    if (config->loops == 0)
+        config->loops =
+            sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (uint64_t)CPU_COUNT(&cpus) : 1;
+    /* Readers may hold as many again; the other half is left for sockets. */
+    struct rlimit descriptors = {1024, 1024};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    if (config->open_files == 0)
+        config->open_files = clamp_u64(descriptors.rlim_cur / 4, 1, 4096);
+}
+
+bool config_finish(struct config *config, struct status *status)
+{
+    if (config->root == NULL && config->database_count == 0)
+        return FAIL(status, STATUS_INVALID_ARGUMENT,
+                    "there is nothing to serve: give --root DIR or --root s3://BUCKET/PREFIX");
+    if (config->root != NULL) {
+        config->databases =
+            xreallocarray(config->databases, config->database_count + 1, sizeof(struct database));
+        memmove(config->databases + 1, config->databases,
+                config->database_count++ * sizeof(struct database));
+        config->databases[0] = (struct database){"main", config->root};
+    }
+    if (config->state_dir == NULL && !choose_state_dir(config, status))
+        return false;
+    if (config->cache_dir == NULL)
+        config->cache_dir = config_keep(config, xasprintf("%s/cache", config->state_dir));
+    else if (config->cache_disk == 0)
+        log_warning("cache_dir is set, but there is no disk cache until cache_disk gives its size");
+    if (config->rpc_listen.count == 0)
+        text_list_add(&config->rpc_listen, DEFAULT_RPC_ADDRESS);
+    config->s3.no_hedging = !config->s3_hedging;
+    fit_to_machine(config);
+
+    for (size_t i = 0; i < config->database_count; i++) {
+        if (!check_readable(config, config->databases[i].root, "root", status))
+            return false;
+    }
+    for (size_t i = 0; i < config->allowed_prefixes.count; i++) {
+        if (!check_readable(config, config->allowed_prefixes.items[i], "allowed_prefixes", status))
+            return false;
+    }
+    return true;
+}

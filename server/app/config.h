@@ -1,0 +1,62 @@
+/* The daemon's settings: defaults, then the file, then the flags. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/status.h"
+#include "service/service.h"
+#include "store/s3/s3.h"
+#include "table/catalog.h"
+
+struct text_list {
+    const char **items;
+    size_t count;
+    size_t capacity;
+};
+
+/* Owns its arrays, and its strings through `strings`. Paths are absolute. */
+struct config {
+    const char *root;
+    struct database *databases; /* after config_finish(), `root` is among them as "main" */
+    size_t database_count;
+    struct text_list allowed_prefixes;
+    const char *state_dir;
+    const char *cache_dir;
+    struct text_list rpc_listen;
+    uint64_t loops;
+
+    uint64_t io_memory;
+    uint64_t cache_memory;
+    uint64_t cache_disk;
+    uint64_t metadata_cache_memory;
+    uint64_t max_staleness_ms;
+
+    struct service_limits limits;
+    uint64_t request_memory;
+    uint64_t open_files;
+
+    struct s3_options s3;
+    bool s3_hedging;
+    uint64_t s3_requests_in_flight;
+    uint64_t s3_merge_gap;
+    uint64_t s3_max_get_size;
+
+    struct text_list strings;
+};
+
+void config_init(struct config *config);
+void config_clear(struct config *config);
+
+/* Relative paths in the file are taken from the file's directory. */
+bool config_load(struct config *config, const char *path, struct status *status);
+
+/* Sets a top-level setting from a flag such as "--io-memory". A list takes all of `values`, and any
+ * other setting the last. */
+bool config_set_flag(struct config *config, const char *flag, const struct text_list *values,
+                     struct status *status);
+
+/* Fills in the defaults that depend on other settings or on the machine, and checks the whole. */
+bool config_finish(struct config *config, struct status *status);
+
+/* Borrows `text`. */
+void text_list_add(struct text_list *list, const char *text);

@@ -1,0 +1,256 @@
+#include "app/settings.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "net/address.h"
+#include "sched/sched.h"
+#include "store/location.h"
+
+struct setting;
+
+/* One value on its way into the configuration. */
+struct assignment {
+    struct config *config;
+    const char *directory;
+    const struct setting *setting;
+    void *field;
+    struct status *status;
+};
+
+struct setting {
+    const char *name; /* with its section, as in "s3.region" */
+    bool (*parse)(const struct assignment *to, json_t *value);
+    size_t offset;
+    uint64_t min;
+    uint64_t max;
+};
+
+#define INVALID(to, ...) FAIL((to)->status, STATUS_INVALID_ARGUMENT, __VA_ARGS__)
+
+void text_list_add(struct text_list *list, const char *text)
+{
+    list->items = xgrow(list->items, list->count, &list->capacity, sizeof text);
+    list->items[list->count++] = text;
+}
+
+const char *config_keep(struct config *config, char *text)
+{
+    text_list_add(&config->strings, text);
+    return text;
+}
+
+static bool store_number(const struct assignment *to, uint64_t number)
+{
+    if (number < to->setting->min || number > to->setting->max)
+        return INVALID(to, "%" PRIu64 " is not between %" PRIu64 " and %" PRIu64, number,
+                       to->setting->min, to->setting->max);
+    *(uint64_t *)to->field = number;
+    return true;
+}
+
+static bool parse_count(const struct assignment *to, json_t *value)
+{
+    if (!json_is_integer(value) || json_integer_value(value) < 0)
+        return INVALID(to, "must be a whole number, 0 or more, without quotes");
+    return store_number(to, (uint64_t)json_integer_value(value));
+}
+
+static bool parse_size(const struct assignment *to, json_t *value)
+{
+    uint64_t bytes;
+    if (json_is_integer(value))
+        return parse_count(to, value);
+    if (!json_is_string(value) || !text_parse_size(json_string_value(value), &bytes))
+        return INVALID(to,
+                       "must be a whole number with an optional unit, such as 512MiB, 4GiB or 0");
+    return store_number(to, bytes);
+}
+
+static bool parse_switch(const struct assignment *to, json_t *value)
+{
+    if (!json_is_boolean(value))
+        return INVALID(to, "must be true or false, without quotes");
+    *(bool *)to->field = json_is_true(value);
+    return true;
+}
+
+static bool parse_text(const struct assignment *to, json_t *value)
+{
+    if (!json_is_string(value) || json_string_length(value) == 0)
+        return INVALID(to, "must be a string that is not empty");
+    *(const char **)to->field = config_keep(to->config, xstrdup(json_string_value(value)));
+    return true;
+}
+
+static bool parse_location(const struct assignment *to, json_t *value)
+{
+    const char **field = to->field;
+    char *location =
+        parse_text(to, value) ? location_parse(*field, to->directory, to->status) : NULL;
+    if (location != NULL)
+        *field = config_keep(to->config, location);
+    return location != NULL;
+}
+
+static bool parse_directory(const struct assignment *to, json_t *value)
+{
+    return parse_location(to, value) &&
+           (!location_is_s3(*(const char **)to->field) || INVALID(to, "must be on local disk"));
+}
+
+static bool parse_address(const struct assignment *to, json_t *value)
+{
+    const char **field = to->field;
+    struct address address;
+    if (!parse_text(to, value))
+        return false;
+    if (text_starts_with(*field, "unix:") && (*field)[5] != '/' && (*field)[5] != '\0')
+        *field = config_keep(to->config, xasprintf("unix:%s/%s", to->directory, *field + 5));
+    return address_parse(*field, &address, to->status);
+}
+
+/* One value stands for a list of one. */
+static bool parse_list(const struct assignment *to, json_t *value,
+                       bool (*parse_item)(const struct assignment *, json_t *))
+{
+    struct text_list *list = to->field;
+    const char *item = NULL;
+    struct assignment to_item = *to;
+    to_item.field = &item;
+    list->count = 0;
+    for (size_t i = 0; i < (json_is_array(value) ? json_array_size(value) : 1); i++) {
+        if (!parse_item(&to_item, json_is_array(value) ? json_array_get(value, i) : value))
+            return false;
+        text_list_add(list, item);
+    }
+    return true;
+}
+
+static bool parse_locations(const struct assignment *to, json_t *value)
+{
+    return parse_list(to, value, parse_location);
+}
+
+static bool parse_addresses(const struct assignment *to, json_t *value)
+{
+    return parse_list(to, value, parse_address);
+}
+
+static bool parse_databases(const struct assignment *to, json_t *value)
+{
+    struct config *config = to->config;
+    if (!json_is_object(value))
+        return INVALID(to, "must be an object such as {\"archive\": {\"root\": \"/data/old\"}}");
+    const char *name;
+    json_t *entry;
+    json_object_foreach (value, name, entry) {
+        struct database database = {.name = config_keep(config, xstrdup(name))};
+        struct assignment to_root = *to;
+        to_root.field = &database.root;
+        if (name[0] == '\0' || strcmp(name, "main") == 0)
+            return INVALID(to, "'%s' cannot be used as a name; \"root\" sets the database main",
+                           name);
+        if (json_object_size(entry) != 1 || json_object_get(entry, "root") == NULL)
+            return INVALID(to, "'%s' must be an object whose only key is \"root\"", name);
+        if (!parse_location(&to_root, json_object_get(entry, "root"))) {
+            status_prefix(to->status, "the root of '%s'", name);
+            return false;
+        }
+        config->databases =
+            xreallocarray(config->databases, config->database_count + 1, sizeof database);
+        config->databases[config->database_count++] = database;
+    }
+    return true;
+}
+
+#define AT(field) offsetof(struct config, field)
+#define HUGE_SIZE (GIB * GIB)
+#define DAY_MS UINT64_C(86400000)
+
+static const struct setting SETTINGS[] = {
+    {"root", parse_location, AT(root), 0, 0},
+    {"databases", parse_databases, AT(databases), 0, 0},
+    {"allowed_prefixes", parse_locations, AT(allowed_prefixes), 0, 0},
+    {"state_dir", parse_directory, AT(state_dir), 0, 0},
+    {"cache_dir", parse_directory, AT(cache_dir), 0, 0},
+    {"rpc_listen", parse_addresses, AT(rpc_listen), 0, 0},
+    {"loops", parse_count, AT(loops), 1, 1024},
+    {"io_memory", parse_size, AT(io_memory), SCHED_MIN_IO_MEMORY, HUGE_SIZE},
+    {"cache_memory", parse_size, AT(cache_memory), 0, HUGE_SIZE},
+    {"cache_disk", parse_size, AT(cache_disk), 0, HUGE_SIZE},
+    {"metadata_cache_memory", parse_size, AT(metadata_cache_memory), 0, HUGE_SIZE},
+    {"max_staleness_ms", parse_count, AT(max_staleness_ms), 0, DAY_MS},
+    {"limits.ranges_per_request", parse_count, AT(limits.ranges_per_request), 1, INT32_MAX},
+    {"limits.request_size", parse_size, AT(limits.request_size), KIB, INT32_MAX},
+    {"limits.request_memory", parse_size, AT(request_memory), MIB, HUGE_SIZE},
+    {"limits.calls_per_connection", parse_count, AT(limits.calls_per_connection), 1, 65536},
+    {"limits.open_files", parse_count, AT(open_files), 1, 16384},
+    {"s3.endpoint", parse_text, AT(s3.endpoint), 0, 0},
+    {"s3.region", parse_text, AT(s3.region), 0, 0},
+    {"s3.addressing", parse_text, AT(s3.addressing), 0, 0},
+    {"s3.ca_file", parse_directory, AT(s3.ca_file), 0, 0},
+    {"s3.profile", parse_text, AT(s3.profile), 0, 0},
+    {"s3.access_key_id", parse_text, AT(s3.access_key_id), 0, 0},
+    {"s3.secret_access_key", parse_text, AT(s3.secret_access_key), 0, 0},
+    {"s3.session_token", parse_text, AT(s3.session_token), 0, 0},
+    {"s3.anonymous", parse_switch, AT(s3.anonymous), 0, 0},
+    {"s3.connect_timeout_ms", parse_count, AT(s3.connect_timeout_ms), 1, DAY_MS},
+    {"s3.idle_timeout_ms", parse_count, AT(s3.idle_timeout_ms), 1, DAY_MS},
+    {"s3.max_attempts", parse_count, AT(s3.max_attempts), 1, 100},
+    {"s3.hedging", parse_switch, AT(s3_hedging), 0, 0},
+    {"s3.requests_in_flight", parse_count, AT(s3_requests_in_flight), 1, 16384},
+    {"s3.merge_gap", parse_size, AT(s3_merge_gap), 0, 64 * MIB},
+    {"s3.max_get_size", parse_size, AT(s3_max_get_size), 1, GIB},
+};
+
+static bool apply_one(struct config *config, const char *name, json_t *value, const char *directory,
+                      struct status *status)
+{
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
+        const struct setting *setting = &SETTINGS[i];
+        if (strcmp(name, setting->name) != 0)
+            continue;
+        const struct assignment to = {config, directory, setting, (char *)config + setting->offset,
+                                      status};
+        if (setting->parse(&to, value))
+            return true;
+        status_prefix(status, "%s", name);
+        return false;
+    }
+    return FAIL(status, STATUS_INVALID_ARGUMENT, "%s: there is no such setting", name);
+}
+
+static bool apply_section(struct config *config, const char *section, json_t *settings,
+                          const char *directory, struct status *status)
+{
+    if (!json_is_object(settings))
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "%s: must be an object", section);
+    const char *key;
+    json_t *value;
+    json_object_foreach (settings, key, value) {
+        char *name = xasprintf("%s.%s", section, key);
+        bool applied = apply_one(config, name, value, directory, status);
+        free(name);
+        if (!applied)
+            return false;
+    }
+    return true;
+}
+
+bool settings_apply(struct config *config, json_t *settings, const char *directory,
+                    struct status *status)
+{
+    if (!json_is_object(settings))
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "the configuration must be a JSON object");
+    const char *key;
+    json_t *value;
+    json_object_foreach (settings, key, value) {
+        bool is_section = strcmp(key, "limits") == 0 || strcmp(key, "s3") == 0;
+        if (!(is_section ? apply_section : apply_one)(config, key, value, directory, status))
+            return false;
+    }
+    return true;
+}

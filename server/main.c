@@ -1,0 +1,94 @@
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "app/daemon.h"
+#include "app/flags.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+
+enum { EXIT_USAGE = 2 };
+
+static int report(const struct status *status, int exit_status)
+{
+    char *message = text_printable(status->message);
+    fprintf(stderr, "blobd: %s\n", message);
+    free(message);
+    return exit_status;
+}
+
+/* Before any thread starts, so that all of them inherit it. */
+static void prepare_process(sigset_t *stop_signals)
+{
+    signal(SIGPIPE, SIG_IGN); /* sendfile() has no MSG_NOSIGNAL */
+    signal(SIGXFSZ, SIG_IGN); /* a full cache is a miss */
+    sigemptyset(stop_signals);
+    sigaddset(stop_signals, SIGINT);
+    sigaddset(stop_signals, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, stop_signals, NULL);
+
+    struct rlimit descriptors;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
+        descriptors.rlim_cur = descriptors.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &descriptors);
+    }
+}
+
+static bool wait_for_signal(const sigset_t *signals, uint64_t timeout)
+{
+    const struct timespec span = {(time_t)(timeout / SECOND), (long)(timeout % SECOND * 1000)};
+    return sigtimedwait(signals, NULL, &span) > 0;
+}
+
+static int serve(const struct config *config, const sigset_t *stop_signals)
+{
+    struct status status;
+    struct daemon *daemon = daemon_start(config, &status);
+    if (daemon == NULL)
+        return report(&status, EXIT_FAILURE);
+    for (size_t i = 0; i < config->database_count; i++)
+        log_info("database %s is %s", config->databases[i].name, config->databases[i].root);
+    log_info("blobd %s is ready", BLOBD_VERSION);
+    while (!wait_for_signal(stop_signals, daemon_tick(daemon))) {
+    }
+    log_info("stopping");
+    /* A second signal ends the process at once. */
+    pthread_sigmask(SIG_UNBLOCK, stop_signals, NULL);
+    daemon_stop(daemon);
+    return EXIT_SUCCESS;
+}
+
+static int check(const struct config *config)
+{
+    struct status status;
+    if (!daemon_check(config, &status))
+        return report(&status, EXIT_USAGE);
+    puts("The settings are valid.");
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    sigset_t stop_signals;
+    prepare_process(&stop_signals);
+
+    struct config config;
+    config_init(&config);
+    enum command command;
+    struct status status;
+    int exit_status = EXIT_SUCCESS;
+    if (!flags_parse(argc, argv, &config, &command, &status))
+        exit_status = report(&status, EXIT_USAGE);
+    else if (command == COMMAND_HELP)
+        fputs(USAGE, stdout);
+    else if (command == COMMAND_VERSION)
+        puts("blobd " BLOBD_VERSION);
+    else if (command == COMMAND_CHECK)
+        exit_status = check(&config);
+    else
+        exit_status = serve(&config, &stop_signals);
+    config_clear(&config);
+    return exit_status;
+}

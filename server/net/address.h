@@ -1,0 +1,20 @@
+/* The addresses that blobd listens on: HOST:PORT or unix:PATH. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "base/status.h"
+
+struct address {
+    struct sockaddr_storage storage;
+    socklen_t length;
+};
+
+/* Refuses any host but a loopback address or "localhost": there is no authentication. */
+bool address_parse(const char *text, struct address *address, struct status *status);
+
+/* The caller frees the text. */
+char *address_format(const struct address *address);
+
+/* NULL unless it is a Unix socket. Borrowed from the address. */
+const char *address_unix_path(const struct address *address);

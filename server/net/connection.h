@@ -1,0 +1,36 @@
+/* A client's socket, and the protocol that is spoken on it. Everything runs on its loop. */
+#pragma once
+
+#include "base/loop.h"
+#include "net/output.h"
+
+struct connection;
+
+/* About how much a protocol should produce at a time, and a connection sends before it lets the
+ * others on its loop have a turn. */
+#define CONNECTION_QUANTUM (1 * MIB)
+
+/* Returning false closes the connection. */
+struct protocol {
+    /* Returns the state that the other functions get. */
+    void *(*open)(struct connection *connection, void *context);
+    bool (*receive)(void *state, const uint8_t *data, size_t size);
+    /* Adds what there is to send. Called only when the output is empty. */
+    bool (*produce)(void *state, struct output *output);
+    /* The output is gone, so no payload is used again. Frees the state. */
+    void (*close)(void *state);
+};
+
+/* The connections of one loop. */
+struct connection_set {
+    struct list connections;
+    atomic_size_t count; /* the caller of connection_open() raises it, and closing lowers it */
+};
+
+/* Adopts the non-blocking socket. The connection frees itself when it closes. */
+void connection_open(int socket, struct connection_set *set, const struct protocol *protocol,
+                     void *context);
+void connection_close_all(struct connection_set *set);
+
+/* There may be something to send: has `produce` called soon, but never inside this call. */
+void connection_wake(struct connection *connection);

@@ -1,0 +1,53 @@
+/* What a connection has yet to send: small literal bytes, and payload by reference. Loop only.
+ *
+ * Payload is pulled at the moment of writing and never held here. So a peer that stops reading pins
+ * no memory: its source may let the bytes go and read them again. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/bytes.h"
+#include "base/span.h"
+
+/* A source of bytes. It must live for as long as `queued` is above 0 and the output is in use. */
+struct payload {
+    /* Describes up to `limit` bytes, starting `skip` bytes in. Returns the number of spans; 0 if
+     * the bytes are not ready, in which case the source wakes the connection later; or -1 if they
+     * never will be. */
+    ssize_t (*peek)(struct payload *payload, uint64_t skip, uint64_t limit, struct span *spans,
+                    size_t max_spans);
+    /* The kernel has taken the next `bytes`; `queued` is already lower. Must not free the source.
+     */
+    void (*consume)(struct payload *payload, uint64_t bytes);
+    uint64_t queued;
+    uint64_t gathered; /* the output's own */
+};
+
+struct output_item {
+    struct payload *payload; /* NULL for the next bytes of `literals` */
+    uint64_t size;
+};
+
+/* All zeros is an empty output. */
+struct output {
+    struct buffer literals;
+    size_t literals_sent;
+    struct output_item *items; /* those from `head` to `tail` are unsent */
+    size_t head;
+    size_t tail;
+    size_t capacity;
+    uint64_t unsent;
+};
+
+/* Copies the bytes. */
+void output_add(struct output *output, const void *data, size_t size);
+void output_add_payload(struct output *output, struct payload *payload, uint64_t size);
+void output_clear(struct output *output);
+
+enum output_result { OUTPUT_SENT, OUTPUT_SOCKET_FULL, OUTPUT_PAYLOAD_LATE, OUTPUT_BROKEN };
+
+/* Writes to a non-blocking socket until all is sent or something is in the way: memory in gathered
+ * writes, and files with sendfile(). */
+enum output_result output_flush(struct output *output, int socket);

@@ -1,0 +1,343 @@
+/* A batch whose metadata is cached is resolved on its loop, at once. Otherwise a worker opens the
+ * table and does the cached rows, and the rows that miss are spread over more workers, so that
+ * their round trips overlap. The workers write disjoint elements, and the last one hands the batch
+ * back. */
+#include "read/batch.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+
+enum {
+    MAX_ROWS_ON_LOOP = 2048,
+    LOCAL_HELPERS = 8,
+    REMOTE_HELPERS = 64,
+};
+
+struct helper {
+    struct task task;
+    struct batch *batch;
+};
+
+struct batch {
+    const struct read_env *env;
+    struct batch_request request;
+    struct batch_result result;
+    const struct blob_column *column;
+    struct quota_charge *charge;
+    atomic_uint_fast64_t charged;
+
+    struct loop *loop;
+    struct task step;
+    void (*done)(void *context);
+    void *context;
+    bool is_resolved;
+
+    uint32_t *misses;
+    size_t miss_count;
+    atomic_size_t next_miss;
+    struct helper *helpers;
+    size_t helper_count;
+    atomic_size_t helpers_started;
+    atomic_size_t helpers_running;
+
+    /* The first request that fails the batch is reported, so only those before it still matter. */
+    atomic_size_t stop_at;
+    pthread_mutex_t failure_lock;
+};
+
+static void fail_at(struct batch *batch, size_t index, const struct status *status)
+{
+    pthread_mutex_lock(&batch->failure_lock);
+    if (batch->result.status.code == STATUS_OK || index < batch->stop_at) {
+        batch->result.status = *status;
+        batch->stop_at = index;
+    }
+    pthread_mutex_unlock(&batch->failure_lock);
+}
+
+static bool pay(struct batch *batch, uint64_t bytes)
+{
+    struct status status;
+    if (!quota_charge(batch->charge, bytes, &status)) {
+        fail_at(batch, 0, &status);
+        return false;
+    }
+    atomic_fetch_add(&batch->charged, bytes);
+    return true;
+}
+
+static void name_request(const struct batch *batch, size_t index, struct status *status)
+{
+    static const char *const selectors[] = {"row id", "row address", "row index"};
+    const struct snapshot_info *info = snapshot_info(batch->result.snapshot);
+    status_prefix(status, "table '%s' version %" PRIu64 ", request %zu (%s %" PRIu64 ")",
+                  info->table, info->version, index, selectors[batch->request.selector],
+                  batch->request.rows[index]);
+}
+
+static void record_failure(struct batch *batch, size_t index, struct status *status)
+{
+    name_request(batch, index, status);
+    if (!batch->request.per_request_errors) {
+        fail_at(batch, index, status);
+        return;
+    }
+    size_t size = strlen(status->message) + 1;
+    if (!pay(batch, sizeof(struct request_failure) + size))
+        return;
+    struct request_failure *failure = xmalloc(sizeof *failure + size);
+    failure->code = status->code;
+    memcpy(failure->message, status->message, size);
+    batch->result.outcomes[index].failure = failure;
+}
+
+static int compare_positions(const void *a, const void *b)
+{
+    return compare_u64(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+static bool runs_to_end(const struct batch_request *request, size_t index)
+{
+    uint32_t position = (uint32_t)index;
+    return request->lengths == NULL ||
+           (request->to_end_count > 0 && bsearch(&position, request->to_end, request->to_end_count,
+                                                 sizeof position, compare_positions) != NULL);
+}
+
+static bool resolve_request(struct batch *batch, struct blob_cursor *cursor, size_t index,
+                            struct status *status)
+{
+    const struct batch_request *request = &batch->request;
+    uint64_t offset = request->offsets != NULL ? request->offsets[index] : 0;
+    uint64_t length = request->lengths != NULL ? request->lengths[index] : 0;
+    if (length > UINT64_MAX - offset)
+        return FAIL(status, STATUS_OUT_OF_RANGE,
+                    "offset + length overflowed: offset %" PRIu64 ", length %" PRIu64, offset,
+                    length);
+
+    struct blob_location blob;
+    if (!blob_cursor_locate(cursor, (struct row_key){request->selector, request->rows[index]},
+                            &blob, status))
+        return false;
+    struct request_outcome *outcome = &batch->result.outcomes[index];
+    outcome->is_null = blob.is_null;
+    if (blob.is_null)
+        return true;
+    if (!range_fits(offset, length, blob.size)) {
+        object_unref(blob.object);
+        return FAIL(status, STATUS_OUT_OF_RANGE,
+                    "offset %" PRIu64 " + length %" PRIu64 " exceeds blob size %" PRIu64, offset,
+                    length, blob.size);
+    }
+    outcome->blob_end = blob.position + blob.size;
+    batch->result.ranges[index] = (struct byte_range){
+        .object = blob.object,
+        .offset = blob.position + offset,
+        .length = runs_to_end(request, index) ? blob.size - offset : length,
+    };
+    return true;
+}
+
+static struct blob_cursor *new_cursor(const struct batch *batch, enum wait_mode mode)
+{
+    return blob_cursor_new(batch->result.snapshot, batch->column, batch->request.detail, mode);
+}
+
+static bool still_matters(const struct batch *batch, size_t index)
+{
+    return index < atomic_load_explicit(&batch->stop_at, memory_order_relaxed);
+}
+
+static void resolve_cached(struct batch *batch)
+{
+    struct blob_cursor *cursor = new_cursor(batch, NO_WAIT);
+    struct status status;
+    for (size_t i = 0; still_matters(batch, i); i++) {
+        if (resolve_request(batch, cursor, i, &status))
+            continue;
+        if (status.code == STATUS_WOULD_BLOCK)
+            batch->misses[batch->miss_count++] = (uint32_t)i;
+        else
+            record_failure(batch, i, &status);
+    }
+    blob_cursor_free(cursor);
+}
+
+/* False if the table has to be opened by a worker. */
+static bool open_and_resolve_cached(struct batch *batch, enum wait_mode mode)
+{
+    const struct batch_request *request = &batch->request;
+    struct status status;
+    struct snapshot *snapshot =
+        request->snapshot != NULL
+            ? snapshot_ref(request->snapshot)
+            : catalog_open(batch->env->catalog, &request->table, mode, &status);
+    if (snapshot == NULL && status.code == STATUS_WOULD_BLOCK)
+        return false;
+    batch->result.snapshot = snapshot;
+    if (snapshot != NULL)
+        batch->column = snapshot_blob_column(snapshot, request->column, &status);
+    if (batch->column != NULL)
+        resolve_cached(batch);
+    else
+        fail_at(batch, 0, &status);
+    return true;
+}
+
+static void add_up(struct batch *batch)
+{
+    struct batch_result *result = &batch->result;
+    bool overflowed = false;
+    for (size_t i = 0; i < result->count && batch->request.detail == BLOB_WITH_OBJECT; i++)
+        overflowed |= __builtin_add_overflow(result->total_bytes, result->ranges[i].length,
+                                             &result->total_bytes);
+    if (overflowed && result->status.code == STATUS_OK)
+        status_set(&result->status, STATUS_OUT_OF_RANGE, "the batch asks for more than 2^64 bytes");
+    batch->is_resolved = true;
+}
+
+static void hand_back(struct task *task)
+{
+    struct batch *batch = CONTAINER_OF(task, struct batch, step);
+    add_up(batch);
+    batch->done(batch->context);
+}
+
+static void return_to_loop(struct batch *batch)
+{
+    batch->step.run = hand_back;
+    loop_post(batch->loop, &batch->step);
+}
+
+static void help(struct task *task);
+
+static void start_helper(struct batch *batch)
+{
+    size_t index = atomic_fetch_add(&batch->helpers_started, 1);
+    if (index >= batch->helper_count)
+        return;
+    atomic_fetch_add(&batch->helpers_running, 1);
+    batch->helpers[index] = (struct helper){.task.run = help, .batch = batch};
+    workers_submit(batch->env->workers, &batch->helpers[index].task);
+}
+
+static void help(struct task *task)
+{
+    struct batch *batch = CONTAINER_OF(task, struct helper, task)->batch;
+    /* Helpers start each other, so the loop starts one thread at most, and quick work needs few. */
+    for (int i = 0; i < 2 && batch->next_miss < batch->miss_count; i++)
+        start_helper(batch);
+
+    struct blob_cursor *cursor = new_cursor(batch, MAY_WAIT);
+    struct status status;
+    for (size_t miss; (miss = atomic_fetch_add(&batch->next_miss, 1)) < batch->miss_count;) {
+        size_t index = batch->misses[miss];
+        if (!still_matters(batch, index))
+            break;
+        if (!resolve_request(batch, cursor, index, &status))
+            record_failure(batch, index, &status);
+    }
+    blob_cursor_free(cursor);
+    if (atomic_fetch_sub(&batch->helpers_running, 1) == 1)
+        return_to_loop(batch);
+}
+
+/* False if there is nothing for helpers to do. */
+static bool resolve_misses(struct batch *batch)
+{
+    if (batch->miss_count == 0)
+        return false;
+    bool remote = snapshot_info(batch->result.snapshot)->is_remote;
+    batch->helper_count = min_u64(batch->miss_count, remote ? REMOTE_HELPERS : LOCAL_HELPERS);
+    batch->helpers = xcalloc(batch->helper_count, sizeof(struct helper));
+    start_helper(batch);
+    return true;
+}
+
+static void open_on_worker(struct task *task)
+{
+    struct batch *batch = CONTAINER_OF(task, struct batch, step);
+    open_and_resolve_cached(batch, MAY_WAIT);
+    if (!resolve_misses(batch))
+        return_to_loop(batch);
+}
+
+static bool allocate(struct batch *batch)
+{
+    size_t count = batch->request.count;
+    size_t each = sizeof(struct byte_range) + sizeof(struct request_outcome) + sizeof(uint32_t);
+    if (!pay(batch, sizeof *batch + count * each))
+        return false;
+    batch->result.count = count;
+    batch->result.ranges = xcalloc(count, sizeof(struct byte_range));
+    batch->result.outcomes = xcalloc(count, sizeof(struct request_outcome));
+    batch->misses = xmalloc(count * sizeof(uint32_t));
+    return true;
+}
+
+struct batch *batch_start(const struct read_env *env, const struct batch_request *request,
+                          struct quota_charge *charge, void (*done)(void *context), void *context)
+{
+    struct batch *batch = NEW(struct batch);
+    batch->env = env;
+    batch->request = *request;
+    batch->charge = charge;
+    batch->loop = loop_current();
+    batch->done = done;
+    batch->context = context;
+    batch->stop_at = request->count;
+    pthread_mutex_init(&batch->failure_lock, NULL);
+
+    if (allocate(batch) &&
+        (request->count > MAX_ROWS_ON_LOOP || !open_and_resolve_cached(batch, NO_WAIT))) {
+        batch->step.run = open_on_worker;
+        workers_submit(env->workers, &batch->step);
+    } else if (!resolve_misses(batch)) {
+        add_up(batch);
+    }
+    return batch;
+}
+
+void batch_cancel(struct batch *batch)
+{
+    struct status status;
+    status_set(&status, STATUS_CANCELLED, "the read was cancelled");
+    fail_at(batch, 0, &status);
+}
+
+const struct batch_result *batch_result(const struct batch *batch)
+{
+    return batch->is_resolved ? &batch->result : NULL;
+}
+
+void batch_free(struct batch *batch)
+{
+    if (batch == NULL)
+        return;
+    struct batch_result *result = &batch->result;
+    for (size_t i = 0; i < result->count; i++) {
+        object_unref(result->ranges[i].object);
+        free(result->outcomes[i].failure);
+    }
+    snapshot_unref(result->snapshot);
+    free(result->ranges);
+    free(result->outcomes);
+    free(batch->misses);
+    free(batch->helpers);
+    quota_refund(batch->charge, batch->charged);
+    pthread_mutex_destroy(&batch->failure_lock);
+    free(batch);
+}
+
+void batch_explain(const struct batch *batch, const struct reader_failure *failure,
+                   struct status *status)
+{
+    *status = *failure->status;
+    /* To a client, NOT_FOUND means that it named a table that does not exist. */
+    if (status->code == STATUS_NOT_FOUND)
+        status->code = STATUS_DATA_LOSS;
+    name_request(batch, failure->range, status);
+}

@@ -1,0 +1,89 @@
+#include "read/delivery.h"
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/metrics.h"
+#include "read/sequence.h"
+#include "sched/sched.h"
+
+struct delivery {
+    struct sched_client *client;
+    bool has_cache; /* bytes that are read ahead have nowhere else to wait */
+    uint64_t batches;
+    struct sequences *sequences; /* made on the first remote read */
+};
+
+/* Frees itself once its bytes are in the cache. */
+struct read_ahead {
+    struct byte_range range; /* its object is referenced */
+    struct reader *reader;
+};
+
+struct delivery *delivery_new(struct sched *sched)
+{
+    struct delivery *delivery = NEW(struct delivery);
+    delivery->client = sched_client_new(sched, SCHED_FOREGROUND);
+    delivery->has_cache = sched_cache_capacity(sched) > 0;
+    return delivery;
+}
+
+void delivery_free(struct delivery *delivery)
+{
+    sched_client_release(delivery->client);
+    free(delivery->sequences);
+    free(delivery);
+}
+
+/* A failure is dropped: if the client asks for the bytes, it meets the failure itself. */
+static void continue_read_ahead(void *context)
+{
+    struct read_ahead *ahead = context;
+    for (uint64_t ready; (ready = reader_poll(ahead->reader)) > 0;)
+        reader_consume(ahead->reader, ready);
+    struct reader_failure failure;
+    if (reader_remaining(ahead->reader) > 0 && !reader_failed(ahead->reader, &failure))
+        return;
+    reader_free(ahead->reader);
+    object_unref(ahead->range.object);
+    free(ahead);
+}
+
+static void read_ahead_of(struct delivery *delivery, const struct batch_result *batch, size_t index)
+{
+    const struct byte_range *range = &batch->ranges[index];
+    if (range->length == 0 || !object_is_remote(range->object))
+        return;
+    if (delivery->sequences == NULL)
+        delivery->sequences = NEW(struct sequences);
+    const struct blob_access access = {.object_serial = object_serial(range->object),
+                                       .blob_end = batch->outcomes[index].blob_end,
+                                       .start = range->offset,
+                                       .end = range->offset + range->length,
+                                       .batch = delivery->batches,
+                                       .in_company = batch->count > 1};
+    uint64_t start;
+    uint64_t end;
+    if (!sequences_observe(delivery->sequences, &access, &start, &end))
+        return;
+    struct read_ahead *ahead = NEW(struct read_ahead);
+    ahead->range = (struct byte_range){object_ref(range->object), start, end - start};
+    ahead->reader =
+        reader_new(delivery->client, &ahead->range, 1, READ_FOR_DAEMON, continue_read_ahead, ahead);
+    metric_add(METRIC_BYTES_READ_AHEAD, end - start);
+    continue_read_ahead(ahead);
+}
+
+struct reader *delivery_start(struct delivery *delivery, const struct batch_result *batch,
+                              void (*notify)(void *context), void *context)
+{
+    struct reader *reader =
+        reader_new(delivery->client, batch->ranges, batch->count, READ_FOR_CLIENT, notify, context);
+    reader_poll(reader); /* what was asked for goes first */
+    delivery->batches++;
+    /* A batch with more ranges than there are slots would only overwrite them. */
+    for (size_t i = 0; delivery->has_cache && batch->count <= SEQUENCE_SLOTS && i < batch->count;
+         i++)
+        read_ahead_of(delivery, batch, i);
+    return reader;
+}

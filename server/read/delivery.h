@@ -1,0 +1,16 @@
+/* One client's way from resolved batches to bytes, with read-ahead. Belongs to the client's loop.
+ */
+#pragma once
+
+#include "read/batch.h"
+
+struct delivery;
+
+/* `sched` is borrowed. */
+struct delivery *delivery_new(struct sched *sched);
+/* Its readers may outlive it. */
+void delivery_free(struct delivery *delivery);
+
+/* A reader of the batch's ranges, already at work. It borrows the result; see reader_new(). */
+struct reader *delivery_start(struct delivery *delivery, const struct batch_result *batch,
+                              void (*notify)(void *context), void *context);

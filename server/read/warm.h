@@ -1,0 +1,26 @@
+/* Reads a whole blob column as background work, so that the caches keep it. Belongs to the loop
+ * that started it. */
+#pragma once
+
+#include "read/batch.h"
+
+struct warm_progress {
+    struct snapshot *snapshot; /* NULL until the table is open */
+    uint64_t rows_done;
+    uint64_t bytes_done;
+    bool is_over;
+    struct status status; /* once it is over */
+};
+
+struct warm;
+
+/* Borrows its arguments. `notify` runs later, on this loop, whenever there is progress; the last
+ * time, and only then, `is_over` is set. */
+struct warm *warm_start(const struct read_env *env, const struct table_ref *table,
+                        const char *column, struct quota_charge *charge,
+                        void (*notify)(void *context), void *context);
+/* Makes the end come sooner. */
+void warm_cancel(struct warm *warm);
+const struct warm_progress *warm_progress(const struct warm *warm);
+/* Once it is over. */
+void warm_free(struct warm *warm);

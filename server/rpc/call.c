@@ -1,0 +1,75 @@
+#include <event2/event.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/metrics.h"
+#include "rpc/stream.h"
+
+struct call *call_new(struct session *session, int32_t stream_id)
+{
+    struct call *call = NEW(struct call);
+    call->refs = 1;
+    call->service = session->service;
+    call->loop = loop_current();
+    call->session = session;
+    call->stream_id = stream_id;
+    call->charge.quota = &session->service->request_memory;
+    list_append(&session->calls, &call->link);
+    metric_add(METRIC_CALLS, 1);
+    return call;
+}
+
+void call_end(struct call *call)
+{
+    list_remove(&call->link);
+    call->session = NULL;
+    call->state = REPLY_ENDED;
+    if (call->deadline != NULL)
+        event_free(call->deadline);
+    if (call->handler != NULL)
+        call->handler->stop(call->handler_state);
+    call_unref(call);
+}
+
+void call_ref(struct call *call)
+{
+    call->refs++;
+}
+
+void call_unref(struct call *call)
+{
+    if (--call->refs > 0)
+        return;
+    if (call->handler != NULL)
+        call->handler->destroy(call->handler_state);
+    protobuf_c_message_free_unpacked(call->request, NULL);
+    buffer_clear(&call->body);
+    buffer_clear(&call->answer);
+    buffer_clear(&call->pending);
+    free(call->unknown_path);
+    free(call->failure);
+    quota_refund(&call->charge, call->charge.bytes);
+    free(call);
+    metric_subtract(METRIC_CALLS, 1);
+}
+
+struct service *call_service(const struct call *call)
+{
+    return call->service;
+}
+
+struct delivery *call_delivery(const struct call *call)
+{
+    return call->state != REPLY_ENDED ? call->session->delivery : NULL;
+}
+
+struct quota_charge *call_charge(struct call *call)
+{
+    return &call->charge;
+}
+
+void call_set_handler(struct call *call, const struct call_handler *handler, void *state)
+{
+    call->handler = handler;
+    call->handler_state = state;
+}

@@ -1,0 +1,65 @@
+/* One gRPC call, as its method sees it. Everything runs on the connection's loop.
+ *
+ * Replies are pulled: `proceed` is called when everything before has been handed to the connection
+ * and the client has room for more. */
+#pragma once
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "net/output.h"
+#include "read/delivery.h"
+#include "service/service.h"
+
+struct call;
+
+/* What a client with default settings accepts. */
+#define MAX_REPLY_MESSAGE (4 * MIB)
+
+struct call_handler {
+    /* Adds to the reply, or finishes the call, or does neither and calls call_wake() later. */
+    void (*proceed)(void *state);
+    /* The call is over and its payload is not used again. Work that is under way should end soon.
+     */
+    void (*stop)(void *state);
+    /* After `stop`, when the last reference has gone. */
+    void (*destroy)(void *state);
+};
+
+/* Exactly one of `start` and `answer` is set. The request lives as long as the call. */
+struct rpc_method {
+    const char *path;
+    const ProtobufCMessageDescriptor *request_type;
+    /* On the loop. Replies, or gives the call a handler that will. */
+    void (*start)(struct call *call, const ProtobufCMessage *request);
+    /* On a worker. Puts one message into `reply`, with wire_append_message(). */
+    bool (*answer)(struct service *service, const ProtobufCMessage *request, struct buffer *reply,
+                   struct status *status);
+};
+
+/* NULL if there is none. */
+const struct rpc_method *rpc_method_find(const char *path);
+
+struct service *call_service(const struct call *call);
+/* The connection's. NULL once the call is over. */
+struct delivery *call_delivery(const struct call *call);
+/* Lives as long as the call. */
+struct quota_charge *call_charge(struct call *call);
+
+/* Keeps the call and its request alive for work that is under way. */
+void call_ref(struct call *call);
+void call_unref(struct call *call);
+
+/* `handler` is borrowed. */
+void call_set_handler(struct call *call, const struct call_handler *handler, void *state);
+/* There is news: `proceed` is called when there is room. Harmless once the call is over. */
+void call_wake(struct call *call);
+
+/* Where messages are put, from `start` or `proceed`. */
+struct buffer *call_reply(struct call *call);
+/* The next `size` bytes of `payload` follow what is in call_reply(). From `proceed`, and last. */
+void call_send_payload(struct call *call, struct payload *payload, uint64_t size);
+
+/* Ends the call with OK, after everything that was added has been sent. */
+void call_succeed(struct call *call);
+/* Ends the call now. What has not been handed to the connection is dropped. */
+void call_fail(struct call *call, const struct status *status);

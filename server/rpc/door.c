@@ -1,0 +1,199 @@
+/* Joins a connection to nghttp2, and nghttp2's streams to calls. */
+#include "rpc/door.h"
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "rpc/stream.h"
+
+/* Windows bound nothing here: requests are taken as they come, and paid for out of their quota. */
+#define STREAM_WINDOW (16 * MIB)
+#define CONNECTION_WINDOW (64 * MIB)
+/* A loader may cancel all of its batches at the end of every epoch. */
+enum { RESET_BURST = 100000, RESETS_PER_SECOND = 10000, FRAME_HEADER_SIZE = 9 };
+
+static struct call *call_of(nghttp2_session *http2, int32_t stream_id)
+{
+    return nghttp2_session_get_stream_user_data(http2, stream_id);
+}
+
+static bool is_request(const nghttp2_frame *frame)
+{
+    return frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST;
+}
+
+static bool ends_stream(const nghttp2_frame *frame)
+{
+    return (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
+           (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
+}
+
+static int on_begin_headers(nghttp2_session *http2, const nghttp2_frame *frame, void *session)
+{
+    if (is_request(frame))
+        nghttp2_session_set_stream_user_data(http2, frame->hd.stream_id,
+                                             call_new(session, frame->hd.stream_id));
+    return 0;
+}
+
+/* nghttp2 has checked the name and the value, and ends both with a NUL. */
+static int on_header(nghttp2_session *http2, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
+                     void *session)
+{
+    (void)name_length, (void)flags, (void)session;
+    struct call *call = call_of(http2, frame->hd.stream_id);
+    if (call != NULL && is_request(frame))
+        request_header(call, (const char *)name, (const char *)value, value_length);
+    return 0;
+}
+
+static int on_data(nghttp2_session *http2, uint8_t flags, int32_t stream_id, const uint8_t *data,
+                   size_t size, void *session)
+{
+    (void)flags, (void)session;
+    struct call *call = call_of(http2, stream_id);
+    if (call != NULL)
+        request_data(call, data, size);
+    return 0;
+}
+
+static int on_frame_received(nghttp2_session *http2, const nghttp2_frame *frame, void *session)
+{
+    (void)session;
+    struct call *call = call_of(http2, frame->hd.stream_id);
+    if (call != NULL && is_request(frame))
+        request_headers_ended(call);
+    if (call != NULL && ends_stream(frame))
+        request_ended(call);
+    return 0;
+}
+
+static int on_frame_sent(nghttp2_session *http2, const nghttp2_frame *frame, void *session)
+{
+    (void)session;
+    /* The call was refused early: spare the client the rest of its request. */
+    if (ends_stream(frame) &&
+        nghttp2_session_get_stream_remote_close(http2, frame->hd.stream_id) == 0)
+        nghttp2_submit_rst_stream(http2, NGHTTP2_FLAG_NONE, frame->hd.stream_id, NGHTTP2_NO_ERROR);
+    return 0;
+}
+
+static int on_stream_closed(nghttp2_session *http2, int32_t stream_id, uint32_t error,
+                            void *context)
+{
+    (void)error;
+    struct session *session = context;
+    struct call *call = call_of(http2, stream_id);
+    if (call == NULL)
+        return 0;
+    call->state = REPLY_ENDED;
+    if (call->payload != NULL && call->payload->queued > 0) {
+        list_remove(&call->link);
+        list_append(&session->draining, &call->link);
+    } else {
+        call_end(call);
+    }
+    return 0;
+}
+
+static ssize_t choose_frame_size(nghttp2_session *http2, uint8_t type, int32_t stream_id,
+                                 int32_t connection_window, int32_t stream_window,
+                                 uint32_t max_frame_size, void *session)
+{
+    (void)http2, (void)type, (void)stream_id, (void)connection_window, (void)stream_window;
+    (void)session;
+    return (ssize_t)min_u64(max_frame_size, CONNECTION_QUANTUM); /* nghttp2 applies the windows */
+}
+
+static int send_data_frame(nghttp2_session *http2, nghttp2_frame *frame, const uint8_t *header,
+                           size_t size, nghttp2_data_source *source, void *context)
+{
+    (void)http2, (void)frame;
+    struct session *session = context;
+    output_add(session->output, header, FRAME_HEADER_SIZE);
+    reply_emit(source->ptr, session->output, size);
+    return session->output->unsent >= CONNECTION_QUANTUM ? NGHTTP2_ERR_PAUSE : 0;
+}
+
+static nghttp2_session *new_http2(struct session *session)
+{
+    nghttp2_session_callbacks *callbacks = NULL;
+    nghttp2_session_callbacks_new(&callbacks);
+    nghttp2_session_callbacks_set_on_begin_headers_callback(or_abort(callbacks), on_begin_headers);
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
+    nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame_received);
+    nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
+    nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
+    nghttp2_session_callbacks_set_data_source_read_length_callback(callbacks, choose_frame_size);
+    nghttp2_session_callbacks_set_send_data_callback(callbacks, send_data_frame);
+
+    nghttp2_option *options = NULL;
+    nghttp2_option_new(&options);
+    nghttp2_option_set_no_closed_streams(or_abort(options), 1);
+    nghttp2_option_set_stream_reset_rate_limit(options, RESET_BURST, RESETS_PER_SECOND);
+
+    nghttp2_session *http2 = NULL;
+    nghttp2_session_server_new2(&http2, callbacks, session, options);
+    nghttp2_session_callbacks_del(callbacks);
+    nghttp2_option_del(options);
+    return or_abort(http2);
+}
+
+static void *open_session(struct connection *connection, void *service)
+{
+    struct session *session = NEW(struct session);
+    session->service = service;
+    session->connection = connection;
+    session->delivery = delivery_new(session->service->env.sched);
+    session->http2 = new_http2(session);
+    list_init(&session->calls);
+    list_init(&session->draining);
+    const nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS,
+         (uint32_t)session->service->limits.calls_per_connection},
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
+    };
+    nghttp2_submit_settings(session->http2, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings));
+    nghttp2_session_set_local_window_size(session->http2, NGHTTP2_FLAG_NONE, 0, CONNECTION_WINDOW);
+    return session;
+}
+
+static bool receive(void *state, const uint8_t *data, size_t size)
+{
+    const struct session *session = state;
+    return nghttp2_session_mem_recv(session->http2, data, size) >= 0;
+}
+
+static void end_calls(struct list *calls)
+{
+    for (struct list *link; (link = list_pop(calls)) != NULL;)
+        call_end(CONTAINER_OF(link, struct call, link));
+}
+
+static bool produce(void *state, struct output *output)
+{
+    struct session *session = state;
+    end_calls(&session->draining);
+    session->output = output;
+    const uint8_t *frames;
+    ssize_t size = 0;
+    while (output->unsent < CONNECTION_QUANTUM &&
+           (size = nghttp2_session_mem_send(session->http2, &frames)) > 0)
+        output_add(output, frames, (size_t)size);
+    return size >= 0 && (output->unsent > 0 || nghttp2_session_want_read(session->http2) ||
+                         nghttp2_session_want_write(session->http2));
+}
+
+static void close_session(void *state)
+{
+    struct session *session = state;
+    end_calls(&session->calls);
+    end_calls(&session->draining);
+    nghttp2_session_del(session->http2);
+    delivery_free(session->delivery);
+    free(session);
+}
+
+const struct protocol grpc_protocol = {open_session, receive, produce, close_session};

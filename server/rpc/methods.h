@@ -1,0 +1,29 @@
+/* The methods, and what they share. For rpc/ only. */
+#pragma once
+
+#include "blobd/v1/blobd.pb-c.h"
+#include "rpc/call.h"
+
+/* blob_methods.c */
+extern const struct rpc_method read_blobs_method;
+extern const struct rpc_method get_blob_sizes_method;
+/* warm_method.c */
+extern const struct rpc_method warm_cache_method;
+/* table_methods.c */
+extern const struct rpc_method list_tables_method;
+extern const struct rpc_method describe_table_method;
+extern const struct rpc_method list_versions_method;
+/* status_methods.c */
+extern const struct rpc_method get_status_method;
+extern const struct rpc_method health_check_method;
+extern const struct rpc_method health_watch_method;
+
+#define BLOB_SERVICE "blobd.v1.BlobService"
+
+/* Borrows from `message`, which may be NULL. */
+struct table_ref table_ref_from_message(const Blobd__V1__TableRef *message);
+/* Borrows from `snapshot`. */
+Blobd__V1__Snapshot snapshot_to_message(const struct snapshot *snapshot);
+/* What protobuf-c wants for a repeated field: pointers to fresh messages. One free() ends them all.
+ */
+void *new_messages(const ProtobufCMessageDescriptor *type, size_t count);

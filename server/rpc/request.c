@@ -1,0 +1,202 @@
+/* From a stream's headers and data to a decoded request, and on to its method. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "rpc/stream.h"
+#include "rpc/wire.h"
+
+/* Decoding more than this would hold up the loop. */
+#define MAX_DECODED_ON_LOOP (128 * KIB)
+
+#define REFUSE(call, ...)                                                                          \
+    do {                                                                                           \
+        struct status refusal;                                                                     \
+        status_set(&refusal, __VA_ARGS__);                                                         \
+        call_fail((call), &refusal);                                                               \
+    } while (0)
+
+static void on_deadline(int fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    REFUSE(context, STATUS_DEADLINE_EXCEEDED, "the call's deadline has passed");
+}
+
+static void set_deadline(struct call *call, const char *value, size_t length)
+{
+    uint64_t timeout;
+    if (!wire_parse_timeout(value, length, &timeout)) {
+        call->has_bad_timeout = true;
+        return;
+    }
+    if (call->deadline == NULL)
+        call->deadline = timer_new(call->loop, on_deadline, call);
+    timer_start(call->deadline, timeout);
+}
+
+void request_header(struct call *call, const char *name, const char *value, size_t value_length)
+{
+    if (strcmp(name, ":path") == 0) {
+        call->method = rpc_method_find(value);
+        if (call->method == NULL && call->unknown_path == NULL)
+            call->unknown_path = xstrndup(value, 200);
+    } else if (strcmp(name, ":method") == 0) {
+        call->is_post = strcmp(value, "POST") == 0;
+    } else if (strcmp(name, "content-type") == 0) {
+        call->is_grpc = strcmp(value, "application/grpc") == 0 ||
+                        text_starts_with(value, "application/grpc+proto") ||
+                        text_starts_with(value, "application/grpc;");
+    } else if (strcmp(name, "grpc-timeout") == 0) {
+        set_deadline(call, value, value_length);
+    }
+}
+
+void request_headers_ended(struct call *call)
+{
+    if (!call->is_post)
+        reply_http_error(call, "405");
+    else if (!call->is_grpc)
+        reply_http_error(call, "415");
+    else if (call->method == NULL)
+        REFUSE(call, STATUS_UNIMPLEMENTED, "blobd has no method %s", call->unknown_path);
+    else if (call->has_bad_timeout)
+        REFUSE(call, STATUS_INVALID_ARGUMENT, "the grpc-timeout header is malformed");
+}
+
+/* Memory is taken as the bytes arrive, not on the word of the prefix. */
+static bool append_to_body(struct call *call, const uint8_t *data, size_t size, size_t full_size,
+                           struct status *status)
+{
+    struct buffer *body = &call->body;
+    if (size > body->capacity - body->size) {
+        size_t capacity = min_u64(max_u64(body->size + size, 2 * body->capacity), full_size);
+        if (!quota_charge(&call->charge, capacity - body->capacity, status))
+            return false;
+        body->data = xreallocarray(body->data, capacity, 1);
+        body->capacity = capacity;
+    }
+    buffer_append(body, data, size);
+    return true;
+}
+
+static bool accept_data(struct call *call, const uint8_t *data, size_t size, struct status *status)
+{
+    struct buffer *body = &call->body;
+    if (body->size < WIRE_PREFIX_SIZE) {
+        size_t part = min_u64(size, WIRE_PREFIX_SIZE - body->size);
+        if (!append_to_body(call, data, part, WIRE_PREFIX_SIZE, status))
+            return false;
+        if (body->size < WIRE_PREFIX_SIZE)
+            return true;
+        data += part;
+        size -= part;
+    }
+    size_t length = wire_message_length(body->data);
+    if (body->data[0] != 0)
+        return FAIL(status, STATUS_UNIMPLEMENTED, "blobd does not take compressed requests");
+    if (length > call->service->limits.request_size)
+        return FAIL(status, STATUS_RESOURCE_EXHAUSTED,
+                    "the request has %zu bytes, and limits.request_size is %" PRIu64, length,
+                    call->service->limits.request_size);
+    if (size > WIRE_PREFIX_SIZE + length - body->size)
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "the call takes one request, and got more");
+    return append_to_body(call, data, size, WIRE_PREFIX_SIZE + length, status);
+}
+
+void request_data(struct call *call, const uint8_t *data, size_t size)
+{
+    struct status status;
+    if (call->state == REPLY_NOT_STARTED && !accept_data(call, data, size, &status))
+        call_fail(call, &status);
+}
+
+struct decoding {
+    struct quota_charge *charge;
+    struct status *status;
+};
+
+/* A message can decode to many times its size, so each allocation is paid for. */
+static void *allocate_decoded(void *context, size_t size)
+{
+    enum { MALLOC_OVERHEAD = 32 };
+    struct decoding *decoding = context;
+    return quota_charge(decoding->charge, size + MALLOC_OVERHEAD, decoding->status) ? xmalloc(size)
+                                                                                    : NULL;
+}
+
+static void free_decoded(void *context, void *memory)
+{
+    (void)context;
+    free(memory);
+}
+
+static bool decode(struct call *call, struct status *status)
+{
+    struct decoding decoding = {&call->charge, status};
+    ProtobufCAllocator allocator = {allocate_decoded, free_decoded, &decoding};
+    const ProtobufCMessageDescriptor *type = call->method->request_type;
+    status->code = STATUS_OK;
+    call->request = protobuf_c_message_unpack(type, &allocator, call->body.size - WIRE_PREFIX_SIZE,
+                                              call->body.data + WIRE_PREFIX_SIZE);
+    quota_refund(&call->charge, call->body.capacity);
+    buffer_clear(&call->body);
+    if (call->request == NULL && status->code == STATUS_OK)
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "the request is not a valid %s", type->name);
+    return call->request != NULL;
+}
+
+static void back_on_loop(struct task *task)
+{
+    struct call *call = CONTAINER_OF(task, struct call, task);
+    if (call->failure->code != STATUS_OK) {
+        call_fail(call, call->failure);
+    } else if (call->state == REPLY_NOT_STARTED && call->method->start != NULL) {
+        call->method->start(call, call->request);
+    } else if (call->state == REPLY_NOT_STARTED) {
+        call->pending = call->answer;
+        call->answer = (struct buffer){0};
+        call_succeed(call);
+    }
+    call_unref(call);
+}
+
+static bool answer(struct call *call, struct status *status)
+{
+    if (!call->method->answer(call->service, call->request, &call->answer, status))
+        return false;
+    if (call->answer.size > MAX_REPLY_MESSAGE)
+        return FAIL(status, STATUS_RESOURCE_EXHAUSTED, "the reply would be larger than 4 MiB");
+    return quota_charge(&call->charge, call->answer.capacity, status);
+}
+
+static void work(struct task *task)
+{
+    struct call *call = CONTAINER_OF(task, struct call, task);
+    struct status status;
+    if (!decode(call, &status) || (call->method->answer != NULL && !answer(call, &status)))
+        *call->failure = status;
+    task->run = back_on_loop;
+    loop_post(call->loop, task);
+}
+
+void request_ended(struct call *call)
+{
+    const struct buffer *body = &call->body;
+    struct status status;
+    if (call->state != REPLY_NOT_STARTED)
+        return;
+    if (body->size < WIRE_PREFIX_SIZE ||
+        body->size < WIRE_PREFIX_SIZE + (size_t)wire_message_length(body->data)) {
+        REFUSE(call, STATUS_INVALID_ARGUMENT, "the request ended before its message did");
+    } else if (call->method->answer != NULL || body->size > MAX_DECODED_ON_LOOP) {
+        call_ref(call);
+        call->failure = NEW(struct status);
+        call->task.run = work;
+        workers_submit(call->service->env.workers, &call->task);
+    } else if (decode(call, &status)) {
+        call->method->start(call, call->request);
+    } else {
+        call_fail(call, &status);
+    }
+}

@@ -1,0 +1,81 @@
+/* The HTTP/2 side of a connection and its calls. For door.c, request.c and reply.c only.
+ *
+ * A call has one reference from its stream, given up once the stream is closed and none of its
+ * payload is left in the connection's output, and one from each piece of work that is under way. */
+#pragma once
+
+#include <nghttp2/nghttp2.h>
+
+#include "net/connection.h"
+#include "rpc/call.h"
+
+struct session {
+    struct service *service;
+    struct connection *connection;
+    nghttp2_session *http2;
+    struct delivery *delivery;
+    struct output *output; /* while frames are being produced */
+    struct list calls;     /* whose streams are open */
+    struct list draining;  /* whose streams are closed, but whose last frames are still queued */
+};
+
+enum reply_state {
+    REPLY_NOT_STARTED,
+    REPLY_STREAMING,
+    REPLY_ENDING, /* OK follows what is pending */
+    REPLY_ENDED,  /* the trailers are submitted, or the stream is closed */
+};
+
+struct call {
+    size_t refs;
+    struct service *service;
+    struct loop *loop;
+    struct session *session; /* NULL once the call is over */
+    struct list link;
+    int32_t stream_id;
+    struct quota_charge charge;
+    struct event *deadline;
+
+    /* The request. */
+    const struct rpc_method *method;
+    char *unknown_path;
+    bool is_post;
+    bool is_grpc;
+    bool has_bad_timeout;
+    struct buffer body; /* grown by request.c, against `charge` */
+    ProtobufCMessage *request;
+
+    /* Work on a worker, which has these, and the body and request, to itself. */
+    struct task task;
+    struct buffer answer;
+    struct status *failure;
+
+    /* The reply. */
+    enum reply_state state;
+    const struct call_handler *handler;
+    void *handler_state;
+    struct buffer pending; /* goes first, from `pending_sent` on */
+    size_t pending_sent;
+    struct payload *payload;
+    uint64_t payload_pending;
+};
+
+/* call.c */
+
+struct call *call_new(struct session *session, int32_t stream_id);
+/* Gives up the stream's reference. */
+void call_end(struct call *call);
+
+/* request.c */
+
+void request_header(struct call *call, const char *name, const char *value, size_t value_length);
+void request_headers_ended(struct call *call);
+void request_data(struct call *call, const uint8_t *data, size_t size);
+void request_ended(struct call *call);
+
+/* reply.c */
+
+/* For what is not gRPC at all. */
+void reply_http_error(struct call *call, const char *http_status);
+/* Puts the next `size` bytes of the reply into the output. */
+void reply_emit(struct call *call, struct output *output, size_t size);

@@ -1,0 +1,114 @@
+/* ListTables, DescribeTable and ListVersions. They run on workers. */
+#include <stdlib.h>
+
+#include "rpc/methods.h"
+#include "rpc/wire.h"
+
+static bool list_tables(struct service *service, const ProtobufCMessage *base, struct buffer *reply,
+                        struct status *status)
+{
+    const Blobd__V1__ListTablesRequest *request = (const void *)base;
+    Blobd__V1__ListTablesResponse response = BLOBD__V1__LIST_TABLES_RESPONSE__INIT;
+    struct name_list tables = {0};
+    if (!service_list_tables(service, request->database,
+                             (struct page){request->page_token, request->page_size}, &tables,
+                             &response.next_page_token, status))
+        return false;
+    response.tables = tables.names;
+    response.n_tables = tables.count;
+    wire_append_message(reply, &response.base);
+    free(response.next_page_token);
+    name_list_clear(&tables);
+    return true;
+}
+
+static void describe_column(const struct column_info *column, Blobd__V1__Column *message)
+{
+    static const Blobd__V1__BlobEncoding encodings[] = {
+        [COLUMN_NOT_BLOB] = BLOBD__V1__BLOB_ENCODING__BLOB_ENCODING_NONE,
+        [COLUMN_BLOB_LEGACY] = BLOBD__V1__BLOB_ENCODING__BLOB_ENCODING_LEGACY,
+        [COLUMN_BLOB_V2] = BLOBD__V1__BLOB_ENCODING__BLOB_ENCODING_V2,
+    };
+    message->path = (char *)column->path;
+    message->depth = column->depth;
+    message->type = (char *)column->type;
+    message->nullable = column->nullable;
+    message->blob = encodings[column->blob];
+}
+
+static bool describe_table(struct service *service, const ProtobufCMessage *base,
+                           struct buffer *reply, struct status *status)
+{
+    const Blobd__V1__DescribeTableRequest *request = (const void *)base;
+    struct table_ref table = table_ref_from_message(request->table);
+    struct snapshot *snapshot = service_open_table(service, &table, status);
+    if (snapshot == NULL)
+        return false;
+    const struct snapshot_info *info = snapshot_info(snapshot);
+    Blobd__V1__Snapshot pinned = snapshot_to_message(snapshot);
+    Blobd__V1__DescribeTableResponse response = BLOBD__V1__DESCRIBE_TABLE_RESPONSE__INIT;
+    response.snapshot = &pinned;
+    response.committed_at_micros = info->committed_at_micros;
+    response.row_count = info->row_count;
+    response.fragment_count = info->fragment_count;
+    response.stable_row_ids = info->stable_row_ids;
+    response.file_version = (char *)info->file_version;
+    response.n_columns = info->column_count;
+    response.columns = new_messages(&blobd__v1__column__descriptor, info->column_count);
+    for (size_t i = 0; i < info->column_count; i++)
+        describe_column(&info->columns[i], response.columns[i]);
+    wire_append_message(reply, &response.base);
+    free(response.columns);
+    snapshot_unref(snapshot);
+    return true;
+}
+
+static bool list_versions(struct service *service, const ProtobufCMessage *base,
+                          struct buffer *reply, struct status *status)
+{
+    const Blobd__V1__ListVersionsRequest *request = (const void *)base;
+    const struct table_ref table = {.database = request->database,
+                                    .table = request->table,
+                                    .branch = request->branch,
+                                    .tag = ""};
+    Blobd__V1__ListVersionsResponse response = BLOBD__V1__LIST_VERSIONS_RESPONSE__INIT;
+    struct table_history history = {0};
+    if (!service_list_versions(service, &table,
+                               (struct page){request->page_token, request->page_size}, &history,
+                               &response.next_page_token, status))
+        return false;
+    response.n_versions = history.version_count;
+    response.versions = new_messages(&blobd__v1__version__descriptor, history.version_count);
+    for (size_t i = 0; i < history.version_count; i++) {
+        response.versions[i]->version = history.versions[i].version;
+        response.versions[i]->committed_at_micros = history.versions[i].committed_at_micros;
+        response.versions[i]->row_count = history.versions[i].row_count;
+    }
+    response.n_tags = history.tag_count;
+    response.tags = new_messages(&blobd__v1__tag__descriptor, history.tag_count);
+    for (size_t i = 0; i < history.tag_count; i++) {
+        response.tags[i]->name = history.tags[i].name;
+        response.tags[i]->version = history.tags[i].version;
+        response.tags[i]->branch = history.tags[i].branch;
+    }
+    response.branches = history.branches.names;
+    response.n_branches = history.branches.count;
+    wire_append_message(reply, &response.base);
+    free(response.versions);
+    free(response.tags);
+    free(response.next_page_token);
+    table_history_clear(&history);
+    return true;
+}
+
+const struct rpc_method list_tables_method = {"/" BLOB_SERVICE "/ListTables",
+                                              &blobd__v1__list_tables_request__descriptor,
+                                              .answer = list_tables};
+
+const struct rpc_method describe_table_method = {"/" BLOB_SERVICE "/DescribeTable",
+                                                 &blobd__v1__describe_table_request__descriptor,
+                                                 .answer = describe_table};
+
+const struct rpc_method list_versions_method = {"/" BLOB_SERVICE "/ListVersions",
+                                                &blobd__v1__list_versions_request__descriptor,
+                                                .answer = list_versions};

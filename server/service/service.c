@@ -1,0 +1,105 @@
+#include "service/service.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/metrics.h"
+#include "base/text.h"
+#include "sched/sched.h"
+
+enum { TABLES_PER_PAGE = 10000, VERSIONS_PER_PAGE = 1000 };
+
+static bool check_to_end(const struct batch_request *request, struct status *status)
+{
+    for (size_t i = 0; i < request->to_end_count; i++) {
+        uint32_t position = request->to_end[i];
+        if (position >= request->count || (i > 0 && position <= request->to_end[i - 1]))
+            return FAIL(
+                status, STATUS_INVALID_ARGUMENT,
+                "to_end must hold ascending positions below %zu, but element %zu is %" PRIu32,
+                request->count, i, position);
+        if (request->lengths != NULL && request->lengths[position] != 0)
+            return FAIL(status, STATUS_INVALID_ARGUMENT,
+                        "request %" PRIu32 " is in to_end, so its length must be 0", position);
+    }
+    return true;
+}
+
+struct batch *service_resolve(struct service *service, const struct batch_request *request,
+                              struct quota_charge *charge, void (*done)(void *context),
+                              void *context, struct status *status)
+{
+    if (request->count > service->limits.ranges_per_request) {
+        status_set(status, STATUS_RESOURCE_EXHAUSTED,
+                   "the batch has %zu requests, and limits.ranges_per_request is %" PRIu64,
+                   request->count, service->limits.ranges_per_request);
+        return NULL;
+    }
+    if (!check_to_end(request, status))
+        return NULL;
+    return batch_start(&service->env, request, charge, done, context);
+}
+
+struct warm *service_warm(struct service *service, const struct table_ref *table,
+                          const char *column, struct quota_charge *charge,
+                          void (*notify)(void *context), void *context)
+{
+    return warm_start(&service->env, table, column, charge, notify, context);
+}
+
+static size_t page_size(struct page page, size_t limit)
+{
+    return page.size == 0 ? limit : min_u64(page.size, limit);
+}
+
+bool service_list_tables(struct service *service, const char *database, struct page page,
+                         struct name_list *tables, char **next_token, struct status *status)
+{
+    if (!catalog_list_tables(service->env.catalog, database, tables, status))
+        return false;
+    /* The token is the last name of the page before. */
+    size_t size = page_size(page, TABLES_PER_PAGE);
+    size_t kept = 0;
+    bool more = false;
+    for (size_t i = 0; i < tables->count; i++) {
+        char *name = tables->names[i];
+        bool after_token = strcmp(name, page.token) > 0;
+        more |= after_token && kept == size;
+        if (after_token && kept < size)
+            tables->names[kept++] = name;
+        else
+            free(name);
+    }
+    tables->count = kept;
+    *next_token = more ? xstrdup(tables->names[kept - 1]) : NULL;
+    return true;
+}
+
+bool service_list_versions(struct service *service, const struct table_ref *table, struct page page,
+                           struct table_history *history, char **next_token, struct status *status)
+{
+    uint64_t after = 0;
+    if (page.token[0] != '\0' && !text_parse_u64(page.token, strlen(page.token), &after))
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "'%s' is not a page token of this listing",
+                    page.token);
+    if (!catalog_history(service->env.catalog, table, after, page_size(page, VERSIONS_PER_PAGE),
+                         history, status))
+        return false;
+    *next_token = history->has_more_versions && history->version_count > 0
+                      ? xasprintf("%" PRIu64, history->versions[history->version_count - 1].version)
+                      : NULL;
+    return true;
+}
+
+struct snapshot *service_open_table(struct service *service, const struct table_ref *table,
+                                    struct status *status)
+{
+    return catalog_open(service->env.catalog, table, MAY_WAIT, status);
+}
+
+void service_publish_metrics(struct service *service)
+{
+    sched_publish_metrics(service->env.sched);
+    metric_set(METRIC_REQUEST_MEMORY_USED, service->request_memory.used);
+}

@@ -1,0 +1,48 @@
+/* Each operation once, for every door: the limits that apply to it, and then the work. */
+#pragma once
+
+#include "read/batch.h"
+#include "read/warm.h"
+
+struct service_limits {
+    uint64_t ranges_per_request;
+    uint64_t request_size;
+    uint64_t calls_per_connection;
+};
+
+/* Shared by all loops. */
+struct service {
+    struct read_env env;
+    struct service_limits limits;
+    struct quota request_memory;
+    uint64_t started_at;
+};
+
+/* On a loop. Checks the request's shape and then does as batch_start(); NULL if it is refused. */
+struct batch *service_resolve(struct service *service, const struct batch_request *request,
+                              struct quota_charge *charge, void (*done)(void *context),
+                              void *context, struct status *status);
+
+/* On a loop. As warm_start(). */
+struct warm *service_warm(struct service *service, const struct table_ref *table,
+                          const char *column, struct quota_charge *charge,
+                          void (*notify)(void *context), void *context);
+
+/* Where a listing continues. A size of 0, or one above the listing's limit, means that limit. */
+struct page {
+    const char *token; /* "" for the first page */
+    uint64_t size;
+};
+
+/* The rest block. A listing sets *next_token to NULL on its last page; else the caller frees it. */
+
+bool service_list_tables(struct service *service, const char *database, struct page page,
+                         struct name_list *tables, char **next_token, struct status *status);
+bool service_list_versions(struct service *service, const struct table_ref *table, struct page page,
+                           struct table_history *history, char **next_token, struct status *status);
+/* Returns a reference. */
+struct snapshot *service_open_table(struct service *service, const struct table_ref *table,
+                                    struct status *status);
+
+/* Brings the levels in base/metrics.h up to date. Any thread. */
+void service_publish_metrics(struct service *service);

@@ -1,7 +1,7 @@
 # The daemon. Everything but main() goes into an archive that the unit tests link too.
 
 SERVER_PACKAGES := libevent_core libnghttp2 libprotobuf-c jansson libzstd liblz4 libxxhash \
-	libcurl expat libcrypto
+	libcurl expat libssl libcrypto
 SERVER_LIBS = $(shell pkg-config --libs $(SERVER_PACKAGES)) -lm
 SERVER_SOURCES := $(filter-out server/main.c,$(shell find server -name '*.c'))
 SERVER_ARCHIVE := $(BUILD)/obj/server.a

@@ -1,0 +1,225 @@
+#include "store/s3/http.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/log.h"
+
+enum {
+    /* Unless told, libcurl shrinks its pool to four connections for each running transfer, and so
+     * closes most of them at the end of every batch. */
+    MAX_POOLED_CONNECTIONS = 512,
+    /* S3 drops a connection after about 20 idle seconds. */
+    MAX_IDLE_SECONDS = 15,
+    /* S3 spreads load by giving out other addresses every few seconds. */
+    DNS_CACHE_SECONDS = 5,
+    /* libcurl allocates one for each transfer, so it stays under malloc's threshold for mmap. */
+    RECEIVE_BUFFER_SIZE = 120 * 1024,
+};
+
+struct http_client {
+    struct event_base *base;
+    const struct http_callbacks *callbacks;
+    struct trust *trust;
+    uint64_t connect_timeout;
+    CURLM *multi;
+    struct event *timer;
+    struct http_handle *spare; /* a stack */
+};
+
+struct http_handle {
+    struct http_client *client;
+    struct http_handle *next_spare;
+    struct http_transfer *transfer;
+    CURL *easy;
+    struct curl_slist *headers;
+    char detail[CURL_ERROR_SIZE];
+};
+
+static void drive(struct http_client *client, curl_socket_t fd, int readiness)
+{
+    int count;
+    curl_multi_socket_action(client->multi, fd, readiness, &count);
+    for (CURLMsg *message; (message = curl_multi_info_read(client->multi, &count)) != NULL;) {
+        void *private;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &private);
+        struct http_handle *handle = private;
+        struct http_transfer *transfer = handle->transfer;
+        /* Neither the message nor the handle is ours once the transfer has stopped. */
+        CURLcode result = message->data.result;
+        char detail[CURL_ERROR_SIZE];
+        memcpy(detail, handle->detail, sizeof detail);
+        http_stop(transfer);
+        client->callbacks->finished(transfer, result, detail);
+    }
+}
+
+static void on_ready(evutil_socket_t fd, short events, void *context)
+{
+    drive(context, fd,
+          (events & EV_READ ? CURL_CSELECT_IN : 0) | (events & EV_WRITE ? CURL_CSELECT_OUT : 0));
+}
+
+static void on_timer(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    drive(context, CURL_SOCKET_TIMEOUT, 0);
+}
+
+static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *context, void *watching)
+{
+    (void)easy;
+    struct http_client *client = context;
+    struct event *event = watching;
+    if (event != NULL)
+        event_del(event);
+    if (what == CURL_POLL_REMOVE) {
+        free(event);
+        return 0;
+    }
+    if (event == NULL) {
+        event = xmalloc(event_get_struct_event_size());
+        curl_multi_assign(client->multi, fd, event);
+    }
+    int events = (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0);
+    event_assign(event, client->base, fd, (short)(events | EV_PERSIST), on_ready, client);
+    /* An error returned from here would end every transfer. This one is left to time out. */
+    if (event_add(event, NULL) != 0)
+        log_warning("s3: cannot watch a socket");
+    return 0;
+}
+
+static int set_timer(CURLM *multi, long milliseconds, void *context)
+{
+    (void)multi;
+    struct http_client *client = context;
+    if (milliseconds < 0)
+        evtimer_del(client->timer);
+    else
+        timer_start(client->timer, (uint64_t)milliseconds * MILLISECOND);
+    return 0;
+}
+
+struct http_client *http_client_new(struct loop *loop, const struct http_callbacks *callbacks,
+                                    struct trust *trust, uint64_t connect_timeout)
+{
+    struct http_client *client = NEW(struct http_client);
+    client->base = loop_base(loop);
+    client->callbacks = callbacks;
+    client->trust = trust;
+    client->connect_timeout = connect_timeout;
+    client->timer = allocated(evtimer_new(client->base, on_timer, client));
+    client->multi = allocated(curl_multi_init());
+    curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);
+    curl_multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, set_timer);
+    curl_multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
+    curl_multi_setopt(client->multi, CURLMOPT_PIPELINING, CURLPIPE_NOTHING);
+    curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, (long)MAX_POOLED_CONNECTIONS);
+    return client;
+}
+
+void http_client_free(struct http_client *client)
+{
+    while (client->spare != NULL) {
+        struct http_handle *handle = client->spare;
+        client->spare = handle->next_spare;
+        curl_easy_cleanup(handle->easy);
+        free(handle);
+    }
+    curl_multi_cleanup(client->multi);
+    event_free(client->timer);
+    free(client);
+}
+
+static int on_connected(void *context, const char *remote_ip, const char *local_ip, int remote_port,
+                        int local_port)
+{
+    (void)remote_ip, (void)local_ip, (void)remote_port, (void)local_port;
+    struct http_handle *handle = context;
+    handle->client->callbacks->connected(handle->transfer);
+    return CURL_PREREQFUNC_OK;
+}
+
+static size_t on_header(const char *line, size_t one, size_t size, void *context)
+{
+    (void)one;
+    struct http_handle *handle = context;
+    bool wanted = handle->client->callbacks->head_line(handle->transfer, line, size);
+    return wanted ? size : CURL_WRITEFUNC_ERROR;
+}
+
+static size_t on_body(const char *data, size_t one, size_t size, void *context)
+{
+    (void)one;
+    struct http_handle *handle = context;
+    struct slice bytes = {(const uint8_t *)data, size};
+    return handle->client->callbacks->body(handle->transfer, bytes) ? size : CURL_WRITEFUNC_ERROR;
+}
+
+static struct http_handle *take_handle(struct http_client *client)
+{
+    struct http_handle *handle = client->spare;
+    if (handle != NULL) {
+        client->spare = handle->next_spare;
+        return handle;
+    }
+    handle = NEW(struct http_handle);
+    handle->client = client;
+    CURL *easy = handle->easy = easy_new(client->trust);
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, handle);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, handle->detail);
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_connected);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, handle);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, handle);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, handle);
+    curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
+    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)RECEIVE_BUFFER_SIZE);
+    curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)MAX_IDLE_SECONDS);
+    curl_easy_setopt(easy, CURLOPT_DNS_CACHE_TIMEOUT, (long)DNS_CACHE_SECONDS);
+    curl_easy_setopt(easy, CURLOPT_DNS_SHUFFLE_ADDRESSES, 1L);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS,
+                     (long)(client->connect_timeout / MILLISECOND));
+    return handle;
+}
+
+const char *http_method_name(enum http_method method)
+{
+    return method == HTTP_METHOD_HEAD ? "HEAD" : "GET";
+}
+
+bool http_start(struct http_client *client, struct http_transfer *transfer, enum http_method method,
+                const char *url, struct curl_slist *headers)
+{
+    struct http_handle *handle = take_handle(client);
+    transfer->handle = handle;
+    handle->transfer = transfer;
+    handle->headers = headers;
+    handle->detail[0] = '\0';
+    curl_easy_setopt(handle->easy, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(handle->easy, method == HTTP_METHOD_HEAD ? CURLOPT_NOBODY : CURLOPT_HTTPGET,
+                     1L);
+    if (curl_easy_setopt(handle->easy, CURLOPT_URL, url) == CURLE_OK &&
+        curl_multi_add_handle(client->multi, handle->easy) == CURLM_OK)
+        return true;
+    http_stop(transfer);
+    return false;
+}
+
+void http_stop(struct http_transfer *transfer)
+{
+    struct http_handle *handle = transfer->handle;
+    if (handle == NULL)
+        return;
+    struct http_client *client = handle->client;
+    curl_multi_remove_handle(client->multi, handle->easy);
+    curl_slist_free_all(handle->headers);
+    handle->next_spare = client->spare;
+    client->spare = handle;
+    transfer->handle = NULL;
+}

@@ -1,0 +1,92 @@
+/* Listings. Pages are fetched on a loop, and parsed and visited on the caller's thread. */
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "store/s3/page.h"
+#include "store/s3/request.h"
+
+/* The commonest listing wants only a table's newest manifest, which sorts first, and a full page
+ * takes several times as long as a short one. */
+enum { FIRST_PAGE_KEYS = 100, PAGE_KEYS = 1000 };
+
+/* The caller frees it. */
+static char *make_query(const char *prefix, const char *token)
+{
+    char *encoded_prefix = sigv4_encode_value(prefix);
+    char *encoded_token = sigv4_encode_value(token != NULL ? token : "");
+    char *query = xasprintf(
+        "%s%s%sdelimiter=%%2F&encoding-type=url&list-type=2&max-keys=%d&prefix=%s",
+        token != NULL ? "continuation-token=" : "", encoded_token, token != NULL ? "&" : "",
+        token != NULL ? PAGE_KEYS : FIRST_PAGE_KEYS, encoded_prefix);
+    free(encoded_prefix);
+    free(encoded_token);
+    return query;
+}
+
+/* Replaces `page` with the one after it, or an empty one with the first. */
+static bool turn_page(struct s3_client *client, const char *directory, const char *prefix,
+                      struct s3_page *page, struct status *status)
+{
+    static const struct s3_operation LIST = {
+        .method = HTTP_METHOD_GET,
+        .metric = METRIC_S3_LISTS,
+        .pace = S3_PACE_LISTING,
+        .on_bucket = true,
+    };
+    char *query = make_query(prefix, page->next_token);
+    struct s3_request request;
+    s3_request_init(&request, client, &LIST, directory, query, status);
+    free(query);
+
+    struct s3_page next = {0};
+    bool ok = s3_request_await(&request);
+    if (ok) {
+        struct slice body = {request.reply.body.data, request.reply.body.size};
+        ok = s3_page_parse(&next, body, prefix, status);
+        if (ok && next.next_token != NULL && page->next_token != NULL &&
+            strcmp(next.next_token, page->next_token) == 0)
+            ok = FAIL(status, STATUS_UNAVAILABLE, "the listing does not advance");
+        if (!ok)
+            status_prefix(status, "%s", directory);
+    } else if (status->code == STATUS_NOT_FOUND) {
+        /* A bucket was taken for a key: a directory that does not exist is merely empty. */
+        status->code = STATUS_FAILED_PRECONDITION;
+        status_prefix(status, "check the endpoint and the addressing style");
+    }
+    s3_request_clear(&request);
+    s3_page_clear(page);
+    *page = next;
+    return ok;
+}
+
+/* False if the visitor has seen enough. */
+static bool visit_page(const struct s3_page *page, listing_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < page->count; i++) {
+        const struct s3_page_entry *found = &page->entries[i];
+        bool identified = !found->is_directory && found->has_size && found->identity.tag[0] != '\0';
+        struct listing_entry entry = {
+            .name = found->name,
+            .is_directory = found->is_directory,
+            .identity = identified ? &found->identity : NULL,
+        };
+        if (!visit(&entry, context))
+            return false;
+    }
+    return true;
+}
+
+bool s3_list(struct store *store, const char *directory, listing_visitor *visit, void *context,
+             struct status *status)
+{
+    const char *path = s3_location_path(directory);
+    char *prefix = path[0] != '\0' ? xasprintf("%s/", path + 1) : xstrdup("");
+    struct s3_page page = {0};
+    bool ok;
+    do
+        ok = turn_page(s3_client_of(store), directory, prefix, &page, status);
+    while (ok && visit_page(&page, visit, context) && page.next_token != NULL);
+    s3_page_clear(&page);
+    free(prefix);
+    return ok;
+}

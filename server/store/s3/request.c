@@ -1,0 +1,376 @@
+#include "store/s3/request.h"
+
+#include <assert.h>
+#include <event2/event.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "store/s3/attempt.h"
+
+static const uint64_t NEVER = UINT64_MAX;
+
+static void drop_attempt(struct s3_attempt *attempt)
+{
+    struct s3_request *request = attempt->request;
+    size_t kept = 0;
+    for (size_t i = 0; i < request->running; i++) {
+        if (request->attempts[i] != attempt)
+            request->attempts[kept++] = request->attempts[i];
+    }
+    request->running = kept;
+    s3_attempt_free(attempt);
+}
+
+static void stop_work(struct s3_request *request)
+{
+    while (request->running > 0)
+        s3_attempt_free(request->attempts[--request->running]);
+    list_remove(&request->in_queue);
+}
+
+/* The status is set. The request may be gone afterwards. */
+static void finish(struct s3_request *request)
+{
+    stop_work(request);
+    list_remove(&request->in_lane);
+    event_free(request->timer);
+    if (request->status->code != STATUS_OK)
+        status_prefix(request->status, "%s", request->location);
+    request->done(request);
+}
+
+/* The timer finishes the request, so that `done` cannot disturb our caller. */
+void s3_request_cancel(struct s3_request *request, enum status_code code, const char *why)
+{
+    stop_work(request);
+    status_set(request->status, code, "%s", why);
+    request->state = S3_CANCELLED;
+    timer_start(request->timer, 0);
+}
+
+static void cancel_for_shutdown(struct s3_request *request)
+{
+    s3_request_cancel(request, STATUS_UNAVAILABLE, "blobd is shutting down");
+}
+
+static void enqueue(struct s3_request *request)
+{
+    struct s3_lane *lane = request->lane;
+    if (list_is_empty(&lane->queue))
+        timer_start(lane->queue_timer, 0);
+    /* A repeat goes first: it has waited once, and a whole batch may be waiting for it. */
+    list_append(request->state == S3_RESTING ? lane->queue.next : &lane->queue, &request->in_queue);
+    request->state = S3_QUEUED;
+}
+
+static bool is_exhausted(const struct s3_request *request)
+{
+    return backoff_is_exhausted(&request->backoff, request->client->settings.max_attempts);
+}
+
+/* The request's status says what went wrong. The request may be gone afterwards. */
+static void retry(struct s3_attempt *attempt)
+{
+    struct s3_request *request = attempt->request;
+    bool throttled = attempt->verdict == S3_RETRY_SLOWLY;
+    backoff_fail(&request->backoff, clock_now() - attempt->active);
+    drop_attempt(attempt);
+    if (request->running > 0) {
+        timer_start(request->timer, 0); /* the others carry on, and may be hedged anew */
+    } else if (is_exhausted(request)) {
+        if (request->backoff.failures > 1)
+            status_prefix(request->status, "gave up after %" PRIu64 " attempts",
+                          request->backoff.failures);
+        finish(request);
+    } else {
+        uint64_t random = (uint64_t)rand_r(&request->lane->random);
+        request->state = S3_RESTING;
+        timer_start(request->timer, backoff_delay(&request->backoff, throttled, random));
+    }
+}
+
+static void on_attempt_ended(struct s3_attempt *attempt)
+{
+    struct s3_request *request = attempt->request;
+    enum s3_verdict verdict = attempt->verdict;
+    if (verdict == S3_RETRY_WITH_NEW_KEYS &&
+        !keyring_reject(request->client->keyring, attempt->keys))
+        verdict = S3_GIVE_UP;
+    /* What broke after the last byte does not matter, and there would be no range to ask for. */
+    if (verdict != S3_GIVE_UP && request->size > 0 && request->received == request->size)
+        verdict = S3_GOOD;
+    if (verdict != S3_GOOD && verdict != S3_GIVE_UP) {
+        retry(attempt);
+        return;
+    }
+    if (verdict == S3_GOOD)
+        request->status->code = STATUS_OK;
+    request->reply = attempt->reply;
+    attempt->reply.body = (struct buffer){0};
+    finish(request);
+}
+
+/* Adopts the reference to `keys`. */
+static bool send_attempt(struct s3_request *request, struct aws_keys *keys)
+{
+    struct s3_attempt *attempt = s3_attempt_start(request, keys, on_attempt_ended);
+    if (attempt != NULL)
+        request->attempts[request->running++] = attempt;
+    return attempt != NULL;
+}
+
+/* How long the request may be silent before it is hedged, or NEVER. */
+static uint64_t patience(const struct s3_request *request)
+{
+    struct s3_client *client = request->client;
+    bool has_all = request->size > 0 && request->received == request->size;
+    if (!client->settings.hedging || request->running == S3_MAX_RUNNING_ATTEMPTS || has_all ||
+        is_exhausted(request))
+        return NEVER;
+    pthread_mutex_lock(&client->lock);
+    uint64_t delay = hedge_delay(&client->latency[request->operation->pace], request->running);
+    pthread_mutex_unlock(&client->lock);
+    return delay;
+}
+
+static bool try_hedge(struct s3_request *request, uint64_t now)
+{
+    struct s3_client *client = request->client;
+    struct aws_keys *keys;
+    struct status ignored;
+    if (!keyring_get(client->keyring, &keys, &ignored))
+        return false;
+    pthread_mutex_lock(&client->lock);
+    bool allowed =
+        hedge_budget_allows(&client->hedge_budget) && throttle_admit(&client->throttle, now) == 0;
+    if (allowed)
+        hedge_budget_spend(&client->hedge_budget);
+    s3_client_unlock(client);
+    if (!allowed) {
+        aws_keys_unref(keys);
+        return false;
+    }
+    metric_add(METRIC_S3_HEDGES, 1);
+    return send_attempt(request, keys);
+}
+
+/* Hedges the request if that is due. Returns how soon to look again. */
+static uint64_t consider_hedge(struct s3_request *request, uint64_t now)
+{
+    uint64_t delay = patience(request);
+    if (delay == NEVER)
+        return NEVER;
+    uint64_t silence = NEVER;
+    for (size_t i = 0; i < request->running; i++)
+        silence = min_u64(silence, now - request->attempts[i]->active);
+    /* The estimate may fall as well as rise in the meantime, so it is not trusted for long. */
+    if (silence < delay)
+        return min_u64(delay - silence, max_u64(delay / 2, 100 * MILLISECOND));
+    size_t crowd =
+        s3_attempt_silent_neighbours(request->attempts[request->running - 1], now - delay / 2);
+    if (hedge_is_straggler(silence, delay, crowd) && try_hedge(request, now))
+        return patience(request);
+    return delay / 4;
+}
+
+/* Looks after a RUNNING request. Arriving bytes do not touch the timer, so it often finds nothing
+ * to do. The request may be gone afterwards. */
+static void watch(struct s3_request *request)
+{
+    const struct s3_settings *settings = &request->client->settings;
+    uint64_t now = clock_now();
+    uint64_t next = settings->idle_timeout;
+    for (size_t i = 0; i < request->running; i++) {
+        struct s3_attempt *attempt = request->attempts[i];
+        uint64_t silence = attempt->connected ? now - attempt->active : 0;
+        if (silence >= settings->idle_timeout) {
+            status_set(request->status, STATUS_UNAVAILABLE,
+                       "the endpoint %s sent nothing for %" PRIu64 " ms",
+                       settings->endpoint.authority, settings->idle_timeout / MILLISECOND);
+            attempt->verdict = S3_RETRY;
+            on_attempt_ended(attempt);
+            return;
+        }
+        next = min_u64(next, settings->idle_timeout - silence);
+    }
+    timer_start(request->timer, max_u64(min_u64(next, consider_hedge(request, now)), MILLISECOND));
+}
+
+static void on_request_timer(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    struct s3_request *request = context;
+    assert(request->state != S3_QUEUED);
+    if (request->state == S3_RUNNING)
+        watch(request);
+    else if (request->state == S3_RESTING)
+        enqueue(request);
+    else
+        finish(request);
+}
+
+/* Adopts the reference to `keys`. */
+static void launch(struct s3_request *request, struct aws_keys *keys)
+{
+    list_remove(&request->in_queue);
+    if (request->backoff.failures > 0)
+        metric_add(METRIC_S3_RETRIES, 1);
+    if (send_attempt(request, keys)) {
+        request->state = S3_RUNNING;
+        watch(request);
+    } else {
+        finish(request);
+    }
+}
+
+/* Returns 0 if one request may be sent now, or else how long to wait. */
+static uint64_t take_turn(struct s3_client *client, bool is_new)
+{
+    pthread_mutex_lock(&client->lock);
+    uint64_t wait = throttle_admit(&client->throttle, clock_now());
+    if (wait == 0 && is_new)
+        hedge_budget_earn(&client->hedge_budget);
+    s3_client_unlock(client);
+    return wait;
+}
+
+/* Keeps time passing for the throttle, so that an idle daemon stops reporting a limit. */
+static void idle(struct s3_lane *lane)
+{
+    struct s3_client *client = lane->client;
+    pthread_mutex_lock(&client->lock);
+    throttle_advance(&client->throttle, clock_now());
+    bool limited = client->throttle.rate > 0;
+    s3_client_unlock(client);
+    if (limited || !list_is_empty(&lane->requests))
+        timer_start(lane->queue_timer, SECOND);
+}
+
+static void serve_queue(struct s3_lane *lane)
+{
+    while (!list_is_empty(&lane->queue)) {
+        struct s3_request *request = CONTAINER_OF(lane->queue.next, struct s3_request, in_queue);
+        struct aws_keys *keys;
+        struct status failure;
+        if (!keyring_get(lane->client->keyring, &keys, &failure)) {
+            if (failure.code == STATUS_WOULD_BLOCK)
+                return; /* until `wake` */
+            s3_request_cancel(request, failure.code, failure.message);
+            continue;
+        }
+        uint64_t wait = take_turn(lane->client, request->backoff.failures == 0);
+        if (wait > 0) {
+            aws_keys_unref(keys);
+            /* At random, or the same loop would always be first to the next turn. */
+            timer_start(lane->queue_timer, wait + (uint64_t)rand_r(&lane->random) % (wait + 1));
+            return;
+        }
+        launch(request, keys);
+    }
+    idle(lane);
+}
+
+static void on_queue_timer(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    serve_queue(context);
+}
+
+static void on_wake(struct task *task)
+{
+    struct s3_lane *lane = CONTAINER_OF(task, struct s3_lane, wake);
+    if (lane->client->aborted) {
+        LIST_EACH (link, &lane->requests)
+            cancel_for_shutdown(CONTAINER_OF(link, struct s3_request, in_lane));
+    }
+    serve_queue(lane);
+}
+
+void s3_request_init(struct s3_request *request, struct s3_client *client,
+                     const struct s3_operation *operation, const char *location, const char *query,
+                     struct status *status)
+{
+    *request = (struct s3_request){
+        .client = client, .operation = operation, .location = location, .status = status};
+    const char *path = operation->on_bucket ? "" : s3_location_path(location);
+    s3_target_init(&request->target, &client->settings.endpoint, client->settings.addressing,
+                   location, path, query);
+}
+
+void s3_request_start(struct s3_request *request, void (*done)(struct s3_request *request))
+{
+    struct s3_client *client = request->client;
+    struct s3_lane *lane = &client->lanes[loop_index(loop_current())];
+    request->lane = lane;
+    request->done = done;
+    request->timer = allocated(evtimer_new(loop_base(lane->loop), on_request_timer, request));
+    list_append(&lane->requests, &request->in_lane);
+    if (client->aborted)
+        cancel_for_shutdown(request);
+    else
+        enqueue(request);
+}
+
+/* On the stack of a thread that waits for a request. */
+struct s3_waiter {
+    struct task start;
+    struct s3_request *request;
+    struct status status; /* failed attempts write here, and success leaves the caller's alone */
+    sem_t done;
+};
+
+static void finish_awaited(struct s3_request *request)
+{
+    sem_post(&CONTAINER_OF(request->status, struct s3_waiter, status)->done);
+}
+
+static void start_awaited(struct task *task)
+{
+    s3_request_start(CONTAINER_OF(task, struct s3_waiter, start)->request, finish_awaited);
+}
+
+bool s3_request_await(struct s3_request *request)
+{
+    assert(loop_current() == NULL);
+    struct s3_waiter waiter = {.start.run = start_awaited, .request = request};
+    struct status *result = request->status;
+    request->status = &waiter.status;
+    sem_init(&waiter.done, 0, 0);
+    loop_post(loops_next(request->client->store.loops), &waiter.start);
+    semaphore_wait(&waiter.done);
+    sem_destroy(&waiter.done);
+    request->status = result;
+    if (waiter.status.code != STATUS_OK)
+        *result = waiter.status;
+    return waiter.status.code == STATUS_OK;
+}
+
+void s3_request_clear(struct s3_request *request)
+{
+    s3_target_clear(&request->target);
+    buffer_clear(&request->reply.body);
+}
+
+void s3_lane_init(struct s3_lane *lane)
+{
+    struct s3_client *client = lane->client;
+    lane->http = http_client_new(lane->loop, &S3_ATTEMPT_CALLBACKS, client->trust,
+                                 client->settings.connect_timeout);
+    lane->signer.region = client->settings.region;
+    lane->random = (unsigned)clock_now();
+    lane->queue_timer = allocated(evtimer_new(loop_base(lane->loop), on_queue_timer, lane));
+    lane->wake.run = on_wake;
+    list_init(&lane->requests);
+    list_init(&lane->queue);
+    list_init(&lane->attempts);
+}
+
+void s3_lane_clear(struct s3_lane *lane)
+{
+    assert(list_is_empty(&lane->requests));
+    loop_unpost(lane->loop, &lane->wake);
+    event_free(lane->queue_timer);
+    sigv4_signer_clear(&lane->signer);
+    http_client_free(lane->http);
+}

@@ -18,7 +18,7 @@ test:
 unit-test: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
-e2e-test: all python
+e2e-test: all python $(BUILD)/s3-driver
 	BLOBD_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(PYTEST_ARGS)
 
 $(BUILD)/obj/tests/unit/%.o $(BUILD)/tidy/tests/unit/%.ok: COMPILE_FLAGS += -Itests/unit
@@ -26,6 +26,9 @@ $(BUILD)/obj/tests/unit/%.o $(BUILD)/tidy/tests/unit/%.ok: COMPILE_FLAGS += -Ite
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(SERVER_ARCHIVE)
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $^ $(SERVER_LIBS) $(shell pkg-config --libs check)
+
+$(BUILD)/s3-driver: $(call objects_of,tests/support/s3_driver.c) $(SERVER_ARCHIVE)
+	@$(LINK) -o $@ $^ $(SERVER_LIBS)
 
 lint:
 	@scripts/install-dependencies lint $(VENV)

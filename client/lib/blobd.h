@@ -1,0 +1,331 @@
+/* libblobd: batches of byte ranges from a blobd server.
+ *
+ *     blobd_error error;
+ *     blobd_client *client = blobd_client_new("127.0.0.1:7461", &error);
+ *     blobd_table_ref table = {.struct_size = sizeof table, .name = "videos"};
+ *     blobd_batch batch = {.struct_size = sizeof batch, .table = &table, .column = "video",
+ *                          .count = count, .rows = rows, .offsets = offsets, .lengths = lengths,
+ *                          .buffer = buffer, .capacity = sizeof buffer};
+ *     blobd_read *read = blobd_read_start(client, &batch, &error);
+ *     const blobd_result *result = blobd_read_wait(read, &error);
+ *     ...
+ *     blobd_read_free(read);
+ *     blobd_client_free(client);
+ *
+ * Errors. A function that can fail takes a blobd_error last, which may be NULL. It returns NULL or
+ * false after filling it in, and leaves it alone on success. The library never prints, aborts or
+ * raises SIGPIPE.
+ *
+ * Threads. The library starts none and has no global state. A client and its reads are for one
+ * thread at a time, so give each thread a client. All I/O and every callback happen inside a call
+ * on that client, and a callback must not call the client or its reads. After fork(), the child may
+ * go on with a client that no thread was inside: it gets a connection of its own.
+ *
+ * Compatibility. A struct that you fill in starts with `struct_size`: set it to the struct's size,
+ * and leave what you do not use zero. Later releases add fields at the end, for which zero means
+ * today's behaviour. A struct that the library hands out by pointer may also grow at its end, and
+ * an enum may gain values. blobd_error and blobd_failure never change. */
+#ifndef BLOBD_H
+#define BLOBD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The library's release, such as "0.1.0". */
+const char *blobd_version(void);
+
+/* ---- Errors ---- */
+
+/* gRPC's status codes. blobd.proto says when the server uses each. */
+typedef enum blobd_code {
+    BLOBD_OK = 0,
+    BLOBD_CANCELLED = 1,
+    BLOBD_UNKNOWN = 2,
+    BLOBD_INVALID_ARGUMENT = 3,
+    BLOBD_DEADLINE_EXCEEDED = 4,
+    BLOBD_NOT_FOUND = 5,
+    BLOBD_ALREADY_EXISTS = 6,
+    BLOBD_PERMISSION_DENIED = 7,
+    BLOBD_RESOURCE_EXHAUSTED = 8, /* also: no memory here, or the buffer is too small */
+    BLOBD_FAILED_PRECONDITION = 9,
+    BLOBD_ABORTED = 10,
+    BLOBD_OUT_OF_RANGE = 11,
+    BLOBD_UNIMPLEMENTED = 12,
+    BLOBD_INTERNAL = 13, /* also: the reply broke the protocol */
+    BLOBD_UNAVAILABLE = 14,
+    BLOBD_DATA_LOSS = 15,
+    BLOBD_UNAUTHENTICATED = 16
+} blobd_code;
+
+/* A static string, such as "NOT_FOUND". */
+const char *blobd_code_name(blobd_code code);
+
+typedef struct blobd_error {
+    blobd_code code;
+    char message[1020]; /* may quote the server or a table: escape it for a terminal */
+} blobd_error;
+
+/* ---- Clients ---- */
+
+#define BLOBD_DEFAULT_ADDRESS "127.0.0.1:7461"
+#define BLOBD_DEFAULT_RETRY_MS 30000
+
+typedef struct blobd_client blobd_client;
+
+/* `address` is "HOST:PORT", "[IPV6]:PORT" or "unix:PATH". Does no I/O: the first call connects. */
+blobd_client *blobd_client_new(const char *address, blobd_error *error);
+
+/* Reads still in flight fail with BLOBD_CANCELLED, and are still yours to free. NULL is fine. */
+void blobd_client_free(blobd_client *client);
+
+/* Connects now, with no retry, so that a wrong address shows at once. Optional. */
+bool blobd_client_connect(blobd_client *client, blobd_error *error);
+
+/* The time that each call started from now on may take, retries included. The server is told too.
+ * 0, the default, is no limit. */
+void blobd_client_set_timeout(blobd_client *client, uint64_t milliseconds);
+
+/* For how long a call keeps trying after a passing fault: a lost or refused connection,
+ * BLOBD_UNAVAILABLE, or a busy server that says when to come back. The time starts anew whenever
+ * the call advances. A read goes on from the byte where it broke, at the same snapshot. 0 turns
+ * retries off. */
+void blobd_client_set_retry_time(blobd_client *client, uint64_t milliseconds);
+
+/* While a function waits, it asks `interrupted` after each signal and every 50 ms. True ends the
+ * call that it waits for with BLOBD_CANCELLED. This is how a signal handler or another thread
+ * cancels. NULL removes the callback. */
+void blobd_client_set_interrupt(blobd_client *client, bool (*interrupted)(void *context),
+                                void *context);
+
+/* Advances every read in flight, waiting at most `milliseconds` for something to do. */
+void blobd_client_poll(blobd_client *client, uint64_t milliseconds);
+
+/* ---- Tables ---- */
+
+/* Names one version of one table. With no version, tag or token, it is the latest. */
+typedef struct blobd_table_ref {
+    size_t struct_size;
+    const char *database; /* NULL: "main" */
+    const char *name;
+    const char *branch; /* NULL: the main branch */
+    const char *tag;
+    uint64_t version; /* versions count from 1 */
+    /* From a blobd_snapshot. The call reads exactly that snapshot or fails with
+     * BLOBD_FAILED_PRECONDITION, even if a new table has taken the name. */
+    const uint8_t *token;
+    size_t token_size;
+} blobd_table_ref;
+
+/* The version that a call read. */
+typedef struct blobd_snapshot {
+    uint64_t version;
+    const char *branch; /* "" on the main branch */
+    const uint8_t *token;
+    size_t token_size;
+} blobd_snapshot;
+
+/* ---- Reads ---- */
+
+typedef enum blobd_selector {
+    BLOBD_BY_ID = 0,      /* Lance's _rowid */
+    BLOBD_BY_ADDRESS = 1, /* fragment id << 32 | offset in the fragment */
+    BLOBD_BY_INDEX = 2    /* position among the live rows */
+} blobd_selector;
+
+typedef enum blobd_error_mode {
+    BLOBD_FAIL_BATCH = 0, /* one bad request fails the read, before any payload */
+    BLOBD_PER_REQUEST = 1 /* it gets a blobd_failure, and the rest are served */
+} blobd_error_mode;
+
+typedef enum blobd_outcome {
+    BLOBD_BYTES = 0, /* perhaps none: empty is not null */
+    BLOBD_NULL = 1,
+    BLOBD_FAILED = 2
+} blobd_outcome;
+
+typedef struct blobd_batch {
+    size_t struct_size;
+    const blobd_table_ref *table;
+    const char *column;
+    blobd_selector selector;
+    blobd_error_mode error_mode;
+
+    /* Request i is `lengths[i]` bytes from `offsets[i]` of the blob in `rows[i]`. With `offsets`
+     * and `lengths` both NULL, it is the whole blob. */
+    size_t count;
+    const uint64_t *rows;
+    const uint64_t *offsets;
+    const uint64_t *lengths;
+    /* Optional. Where true, the request runs to the end of its blob and its length is ignored. */
+    const bool *to_end;
+
+    /* Where the bytes go. They are received in place, back to back, into `buffer` if they fit in
+     * `capacity`, and otherwise into what `allocate` returns. That is called at most once, never
+     * for 0 bytes, and may return NULL. The memory is yours throughout, also when the read fails,
+     * and must last until the read is done or freed. */
+    void *buffer;
+    size_t capacity;
+    void *(*allocate)(void *context, size_t size);
+
+    /* Or, in place of those, they are streamed in bounded memory. Request by request, in order,
+     * `on_data` borrows each piece and then `on_end`, which is optional, gets the outcome. No byte
+     * comes twice, whatever is retried. Discard the pieces of a request that ends as BLOBD_FAILED,
+     * and trust none until the read has succeeded. Return false to cancel the read. */
+    bool (*on_data)(void *context, size_t index, const uint8_t *data, size_t size);
+    bool (*on_end)(void *context, size_t index, blobd_outcome outcome);
+
+    void *context; /* for the three callbacks */
+} blobd_batch;
+
+typedef struct blobd_failure {
+    size_t index;
+    blobd_code code;
+    const char *message;
+} blobd_failure;
+
+/* One result for each request, in request order. */
+typedef struct blobd_result {
+    const blobd_snapshot *snapshot;
+    size_t count;
+    const uint8_t *outcomes; /* blobd_outcome values */
+    const uint64_t *lengths; /* 0 unless the outcome is BLOBD_BYTES */
+    /* Result i is bytes [offsets[i], offsets[i + 1]) of `data`, as in an Arrow binary array. */
+    const uint64_t *offsets;
+    uint8_t *data; /* your memory; NULL if none was needed */
+    size_t null_count;
+    size_t failure_count;
+    const blobd_failure *failures; /* by ascending index */
+} blobd_result;
+
+typedef struct blobd_read blobd_read;
+
+/* Sends a batch without waiting for the reply. Any number may be in flight, and waiting for one
+ * advances all. The batch, its table and its arrays are copied. */
+blobd_read *blobd_read_start(blobd_client *client, const blobd_batch *batch, blobd_error *error);
+
+/* The same, but asks only for the size of each row's blob, which comes in the result's `lengths`.
+ * The batch has no ranges and no destination, and the result no `offsets` and no `data`. */
+blobd_read *blobd_read_start_sizes(blobd_client *client, const blobd_batch *batch,
+                                   blobd_error *error);
+
+/* True once blobd_read_wait() would not wait. Does no I/O. */
+bool blobd_read_is_done(const blobd_read *read);
+
+/* Waits for the end of the read. The result belongs to `read`. May be called again. */
+const blobd_result *blobd_read_wait(blobd_read *read, blobd_error *error);
+
+/* Cancels the read if it is in flight. Its destination is not touched again. NULL is fine. */
+void blobd_read_free(blobd_read *read);
+
+/* ---- Metadata ----
+ *
+ * These wait for their answer. Release it, with all that it points to, by blobd_free(). No string
+ * in it is NULL. Times are microseconds since 1970 UTC. */
+
+/* NULL is fine. */
+void blobd_free(void *answer);
+
+typedef struct blobd_table_list {
+    size_t count;
+    const char *const *names; /* sorted */
+} blobd_table_list;
+
+/* `database` may be NULL. */
+blobd_table_list *blobd_list_tables(blobd_client *client, const char *database, blobd_error *error);
+
+typedef enum blobd_blob_encoding {
+    BLOBD_NOT_A_BLOB = 0,
+    BLOBD_BLOB_LEGACY = 1,
+    BLOBD_BLOB_V2 = 2
+} blobd_blob_encoding;
+
+typedef struct blobd_column {
+    const char *path; /* such as "info.blob" */
+    const char *type; /* Lance's logical type */
+    uint32_t depth;   /* 0 at the top level */
+    blobd_blob_encoding blob;
+    bool nullable;
+} blobd_column;
+
+typedef struct blobd_description {
+    const blobd_snapshot *snapshot;
+    int64_t committed_at;
+    uint64_t row_count;
+    uint64_t fragment_count;
+    const char *file_version;
+    size_t column_count;
+    const blobd_column *const *columns; /* a parent before its children */
+    bool stable_row_ids;
+} blobd_description;
+
+blobd_description *blobd_describe_table(blobd_client *client, const blobd_table_ref *table,
+                                        blobd_error *error);
+
+typedef struct blobd_commit {
+    uint64_t version;
+    int64_t committed_at;
+    uint64_t row_count;
+} blobd_commit;
+
+typedef struct blobd_tag {
+    const char *name;
+    const char *branch; /* "" on the main branch */
+    uint64_t version;
+} blobd_tag;
+
+typedef struct blobd_history {
+    size_t version_count;
+    const blobd_commit *const *versions; /* of one branch, oldest first */
+    size_t tag_count;
+    const blobd_tag *const *tags; /* of every branch */
+    size_t branch_count;
+    const char *const *branches; /* other than main */
+} blobd_history;
+
+/* Uses the database, name and branch of `table`. */
+blobd_history *blobd_list_versions(blobd_client *client, const blobd_table_ref *table,
+                                   blobd_error *error);
+
+typedef struct blobd_metric {
+    const char *name; /* a counter if it ends in "_total", otherwise a level */
+    uint64_t value;
+} blobd_metric;
+
+typedef struct blobd_status {
+    const char *version;
+    uint64_t uptime_seconds;
+    size_t database_count;
+    const char *const *databases;
+    size_t metric_count;
+    const blobd_metric *const *metrics;
+} blobd_status;
+
+blobd_status *blobd_get_status(blobd_client *client, blobd_error *error);
+
+/* ---- The server's cache ---- */
+
+typedef struct blobd_warm_progress {
+    const blobd_snapshot *snapshot;
+    uint64_t rows_done;
+    uint64_t rows_total;
+    uint64_t bytes_done;
+    uint64_t cache_capacity; /* 0 for a table on local disk, which goes to the page cache */
+} blobd_warm_progress;
+
+/* Has the server read a blob column into its cache, and waits. `on_progress`, if not NULL, borrows
+ * each report and returns false to cancel. The last report has the totals. A retry counts from 0
+ * again, at the same snapshot. */
+bool blobd_warm_cache(blobd_client *client, const blobd_table_ref *table, const char *column,
+                      bool (*on_progress)(void *context, const blobd_warm_progress *progress),
+                      void *context, blobd_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

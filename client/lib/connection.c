@@ -1,0 +1,385 @@
+/* Payload reaches the caller's buffer without a copy, although nghttp2 must see every byte. Inside
+ * a DATA frame, and inside the payload field of a message, the bytes to come are known to be
+ * payload. Those are received at their destination and shown to nghttp2 there, which only counts
+ * them. The same system call puts what follows into `input`, to find the next such run. */
+#include "connection.h"
+
+#include <inttypes.h>
+#include <nghttp2/nghttp2.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common.h"
+#include "transport.h"
+
+enum {
+    /* As wide as is safe: nothing is buffered here, so TCP's own window is back-pressure enough. */
+    WINDOW_SIZE = 1 << 30,
+    MAX_FRAME_SIZE = (1 << 24) - 1,
+    OUTPUT_SIZE = 64 << 10,
+    INPUT_SIZE = 256 << 10,
+    /* Enough for the framing between two runs of payload, and little to copy if it holds more. */
+    PEEK_SIZE = 4 << 10,
+    /* Below this, a system call for each frame costs more than a copy. */
+    MIN_DIRECT_FRAME = 32 << 10,
+    /* Receives in a row before deadlines and interrupts get their turn. */
+    MAX_RECEIVES = 16,
+    CONNECT_TIMEOUT_MS = 10000,
+};
+
+struct connection {
+    struct transport transport;
+    nghttp2_session *session;
+    struct call_list calls;
+    uint64_t ready_by; /* NEVER once the server's SETTINGS have come */
+
+    /* The DATA frame that is arriving, if `frame_left` is not 0. */
+    int32_t frame_stream;
+    size_t frame_size;
+    size_t frame_left;
+
+    struct span unqueued; /* nghttp2's bytes that did not fit in `output` */
+    size_t output_start;
+    size_t output_end;
+    uint8_t output[OUTPUT_SIZE];
+    uint8_t input[INPUT_SIZE];
+};
+
+/* Streams are looked up, not attached to nghttp2's, so that a call may be freed at any moment. The
+ * list is oldest first, which is the order in which replies tend to come. */
+static struct call *find_call(const struct connection *connection, int32_t stream_id)
+{
+    struct call *call = TAILQ_FIRST(&connection->calls);
+    while (call != NULL && call->stream_id != stream_id)
+        call = TAILQ_NEXT(call, stream_link);
+    return call;
+}
+
+static void detach(struct call *call)
+{
+    TAILQ_REMOVE(&call->connection->calls, call, stream_link);
+    call->connection = NULL;
+}
+
+void connection_remove_call(struct call *call)
+{
+    nghttp2_submit_rst_stream(call->connection->session, NGHTTP2_FLAG_NONE, call->stream_id,
+                              NGHTTP2_CANCEL);
+    detach(call);
+}
+
+static int on_begin_frame(nghttp2_session *session, const nghttp2_frame_hd *header, void *context)
+{
+    (void)session;
+    struct connection *connection = context;
+    bool plain_data = header->type == NGHTTP2_DATA && !(header->flags & NGHTTP2_FLAG_PADDED);
+    connection->frame_stream = header->stream_id;
+    connection->frame_size = header->length;
+    connection->frame_left = plain_data ? header->length : 0;
+    return 0;
+}
+
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
+                     void *context)
+{
+    (void)session, (void)flags;
+    struct call *call = find_call(context, frame->hd.stream_id);
+    if (call != NULL)
+        call_on_header(call, (struct span){name, name_size}, (struct span){value, value_size});
+    return 0;
+}
+
+static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream_id, const uint8_t *data,
+                   size_t size, void *context)
+{
+    (void)session, (void)flags;
+    struct connection *connection = context;
+    connection->frame_left -= smaller(size, connection->frame_left);
+    struct call *call = find_call(connection, stream_id);
+    if (call != NULL && !call_on_body(call, (struct span){data, size})) {
+        connection_remove_call(call);
+        call_end(call);
+    }
+    return 0;
+}
+
+static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *context)
+{
+    struct connection *connection = context;
+    uint8_t type = frame->hd.type;
+    if (type == NGHTTP2_SETTINGS)
+        connection->ready_by = NEVER;
+    if ((type != NGHTTP2_HEADERS && type != NGHTTP2_DATA) ||
+        !(frame->hd.flags & NGHTTP2_FLAG_END_STREAM))
+        return 0;
+
+    struct call *call = find_call(connection, frame->hd.stream_id);
+    if (call == NULL)
+        return 0;
+    if (nghttp2_session_get_stream_local_close(session, call->stream_id) == 1)
+        detach(call);
+    else
+        connection_remove_call(call); /* refused before the whole request was sent */
+    call_end_attempt(call);
+    return 0;
+}
+
+static int on_stream_close(nghttp2_session *session, int32_t stream_id, uint32_t reason,
+                           void *context)
+{
+    (void)session;
+    struct connection *connection = context;
+    struct call *call = find_call(connection, stream_id);
+    if (call != NULL) {
+        detach(call);
+        error_set(&call->error, BLOBD_UNAVAILABLE, "%s reset the call (%s)",
+                  connection->transport.address->text, nghttp2_http2_strerror(reason));
+        call_retry(call);
+    }
+    return 0;
+}
+
+static ssize_t read_request(nghttp2_session *session, int32_t stream_id, uint8_t *out, size_t room,
+                            uint32_t *flags, nghttp2_data_source *source, void *context)
+{
+    (void)session, (void)source;
+    struct call *call = find_call(context, stream_id);
+    if (call == NULL)
+        return NGHTTP2_ERR_DEFERRED; /* its reset is queued */
+    size_t size = smaller(room, call->request_size - call->request_sent);
+    memcpy(out, call->request + call->request_sent, size);
+    call->request_sent += size;
+    if (call->request_sent == call->request_size)
+        *flags |= NGHTTP2_DATA_FLAG_EOF;
+    return (ssize_t)size;
+}
+
+static bool start_session(struct connection *connection)
+{
+    static const nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, WINDOW_SIZE},
+        {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, MAX_FRAME_SIZE},
+    };
+    nghttp2_session_callbacks *callbacks = NULL;
+    if (nghttp2_session_callbacks_new(&callbacks) != 0)
+        return false;
+    nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_begin_frame);
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
+    nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
+    nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
+    nghttp2_session *session = NULL;
+    int failure = nghttp2_session_client_new(&session, callbacks, connection);
+    nghttp2_session_callbacks_del(callbacks);
+    if (failure != 0)
+        return false;
+    connection->session = session;
+    return nghttp2_submit_settings(session, NGHTTP2_FLAG_NONE, settings,
+                                   sizeof settings / sizeof *settings) == 0 &&
+           nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, 0, WINDOW_SIZE) == 0;
+}
+
+struct connection *connection_new(const struct address *address, uint64_t now, blobd_error *error)
+{
+    struct connection *connection = calloc(1, sizeof *connection);
+    if (connection == NULL) {
+        (void)NO_MEMORY(error);
+        return NULL;
+    }
+    TAILQ_INIT(&connection->calls);
+    connection->ready_by = time_after(now, CONNECT_TIMEOUT_MS);
+    if (transport_open(&connection->transport, address, error) &&
+        (start_session(connection) || NO_MEMORY(error)))
+        return connection;
+    connection_free(connection, error, false);
+    return NULL;
+}
+
+void connection_free(struct connection *connection, const blobd_error *reason, bool inherited)
+{
+    for (struct call *call = NULL; (call = TAILQ_FIRST(&connection->calls)) != NULL;) {
+        detach(call);
+        call->error = *reason;
+        call_retry(call);
+    }
+    transport_close(&connection->transport, !inherited);
+    nghttp2_session_del(connection->session);
+    free(connection);
+}
+
+bool connection_is_ready(const struct connection *connection)
+{
+    return connection->ready_by == NEVER;
+}
+
+bool connection_takes_calls(const struct connection *connection)
+{
+    return nghttp2_session_check_request_allowed(connection->session) != 0;
+}
+
+bool connection_is_idle(const struct connection *connection)
+{
+    return TAILQ_EMPTY(&connection->calls);
+}
+
+/* `name` must be a literal. */
+static nghttp2_nv header(const char *name, const char *value, uint8_t flags)
+{
+    return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value),
+                        flags | NGHTTP2_NV_FLAG_NO_COPY_NAME};
+}
+
+/* gRPC allows eight digits. Rounds up, so that the server is never the first to give up. */
+static void format_timeout(char *text, size_t size, uint64_t time)
+{
+    const uint64_t limit = 99999999;
+    uint64_t milliseconds = time / ONE_MS + 1;
+    if (milliseconds <= limit)
+        snprintf(text, size, "%" PRIu64 "m", milliseconds);
+    else
+        snprintf(text, size, "%" PRIu64 "S", smaller(milliseconds / 1000 + 1, limit));
+}
+
+bool connection_add_call(struct connection *connection, struct call *call, uint64_t now)
+{
+    const struct address *address = connection->transport.address;
+    const uint8_t lasting = NGHTTP2_NV_FLAG_NO_COPY_VALUE;
+    char timeout[24] = "";
+    if (call->deadline != NEVER)
+        format_timeout(timeout, sizeof timeout, call->deadline - now);
+    const nghttp2_nv headers[] = {
+        header(":method", "POST", lasting),
+        header(":scheme", "http", lasting),
+        header(":path", call->method->path, lasting),
+        header(":authority", address_is_unix(address) ? "localhost" : address->text, lasting),
+        header("content-type", "application/grpc", lasting),
+        header("te", "trailers", lasting),
+        header("user-agent", "libblobd/" BLOBD_VERSION, lasting),
+        header("grpc-timeout", timeout, NGHTTP2_NV_FLAG_NO_INDEX),
+    };
+    size_t count = sizeof headers / sizeof *headers - (call->deadline == NEVER);
+    const nghttp2_data_provider body = {.read_callback = read_request};
+    call->stream_id =
+        nghttp2_submit_request(connection->session, NULL, headers, count, &body, NULL);
+    if (call->stream_id < 0)
+        return REFUSE(&call->error, BLOBD_UNAVAILABLE, "cannot start a call: %s",
+                      nghttp2_strerror(call->stream_id));
+    call->connection = connection;
+    TAILQ_INSERT_TAIL(&connection->calls, call, stream_link);
+    return true;
+}
+
+uint64_t connection_interest(const struct connection *connection, struct pollfd *interest)
+{
+    bool blocked =
+        !connection->transport.connected || connection->output_start < connection->output_end;
+    *interest = (struct pollfd){
+        .fd = connection->transport.fd,
+        .events = blocked ? POLLIN | POLLOUT : POLLIN,
+    };
+    return connection->ready_by;
+}
+
+static bool protocol_error(const struct connection *connection, blobd_error *error)
+{
+    const char *address = connection->transport.address->text;
+    if (!connection_is_ready(connection))
+        return REFUSE(error, BLOBD_UNAVAILABLE,
+                      "%s does not answer in gRPC: is that blobd's RPC port?", address);
+    return REFUSE(error, BLOBD_UNAVAILABLE, "the HTTP/2 session with %s has ended", address);
+}
+
+/* Gathers frames, so that a small request is one system call and one packet. */
+static bool refill_output(struct connection *connection)
+{
+    struct span *unqueued = &connection->unqueued;
+    connection->output_start = 0;
+    connection->output_end = 0;
+    while (connection->output_end < OUTPUT_SIZE) {
+        if (unqueued->size == 0) {
+            ssize_t size = nghttp2_session_mem_send(connection->session, &unqueued->data);
+            if (size <= 0)
+                return size == 0;
+            unqueued->size = (size_t)size;
+        }
+        size_t size = smaller(unqueued->size, OUTPUT_SIZE - connection->output_end);
+        memcpy(connection->output + connection->output_end, unqueued->data, size);
+        connection->output_end += size;
+        unqueued->data += size;
+        unqueued->size -= size;
+    }
+    return true;
+}
+
+bool connection_flush(struct connection *connection, blobd_error *error)
+{
+    while (connection->transport.connected) {
+        if (connection->output_start == connection->output_end && !refill_output(connection))
+            return protocol_error(connection, error);
+        size_t size = connection->output_end - connection->output_start;
+        if (size == 0)
+            return nghttp2_session_want_read(connection->session) ||
+                   protocol_error(connection, error);
+        ssize_t sent = transport_send(&connection->transport,
+                                      connection->output + connection->output_start, size, error);
+        if (sent <= 0)
+            return sent == 0;
+        connection->output_start += (size_t)sent;
+    }
+    return true;
+}
+
+/* The part of a caller's buffer that the next bytes on the wire belong in. Often empty. */
+static struct iovec direct_part(const struct connection *connection)
+{
+    struct call *call =
+        connection->frame_left > 0 ? find_call(connection, connection->frame_stream) : NULL;
+    size_t size = 0;
+    uint8_t *destination = call != NULL ? call_destination(call, &size) : NULL;
+    return (struct iovec){destination,
+                          destination != NULL ? smaller(size, connection->frame_left) : 0};
+}
+
+static bool parse(struct connection *connection, const uint8_t *data, size_t size)
+{
+    return size == 0 || nghttp2_session_mem_recv(connection->session, data, size) >= 0;
+}
+
+static bool receive(struct connection *connection, blobd_error *error)
+{
+    for (int round = 0; round < MAX_RECEIVES; round++) {
+        struct iovec direct = direct_part(connection);
+        bool expects_run = direct.iov_len > 0 ? connection->frame_size >= MIN_DIRECT_FRAME
+                                              : round == 0 && connection->frame_left == 0;
+        struct iovec parts[] = {direct, {connection->input, expects_run ? PEEK_SIZE : INPUT_SIZE}};
+        ssize_t received = transport_receive(&connection->transport, parts, 2, error);
+        if (received <= 0)
+            return received == 0;
+
+        size_t in_place = smaller((size_t)received, direct.iov_len);
+        size_t rest = (size_t)received - in_place;
+        if (!parse(connection, direct.iov_base, in_place) ||
+            !parse(connection, connection->input, rest))
+            return protocol_error(connection, error);
+        if (rest < parts[1].iov_len)
+            break; /* the socket is empty */
+    }
+    return true;
+}
+
+bool connection_advance(struct connection *connection, int events, uint64_t now, blobd_error *error)
+{
+    bool late = now >= connection->ready_by;
+    if (!connection->transport.connected) {
+        if (events == 0 && !late)
+            return true;
+        connection->ready_by = time_after(now, CONNECT_TIMEOUT_MS);
+        return transport_continue(&connection->transport, events == 0, error);
+    }
+    if ((events & ~POLLOUT) != 0 && !receive(connection, error))
+        return false;
+    return !late || connection_is_ready(connection) || protocol_error(connection, error);
+}

@@ -1,0 +1,37 @@
+/* One HTTP/2 connection, which carries attempts of calls as its streams. It never blocks. */
+#pragma once
+
+#include <poll.h>
+
+#include "address.h"
+#include "call.h"
+
+struct connection;
+
+/* Borrows `address` for its lifetime. */
+struct connection *connection_new(const struct address *address, uint64_t now, blobd_error *error);
+/* The calls that it still carries are retried, or end with `reason`. `inherited` is for a
+ * connection that came through fork(), which is still the parent's. */
+void connection_free(struct connection *connection, const blobd_error *reason, bool inherited);
+
+/* The server has answered in HTTP/2. */
+bool connection_is_ready(const struct connection *connection);
+/* False after a GOAWAY: the calls that it carries go on, but it takes no more. */
+bool connection_takes_calls(const struct connection *connection);
+bool connection_is_idle(const struct connection *connection);
+
+/* Queues the attempt that `call` has begun. On failure the call's error is filled in. */
+bool connection_add_call(struct connection *connection, struct call *call, uint64_t now);
+/* Takes `call` off its connection and queues a reset of its stream. */
+void connection_remove_call(struct call *call);
+
+/* What to wait for. Returns the time by which connection_advance() is due in any case. */
+uint64_t connection_interest(const struct connection *connection, struct pollfd *interest);
+
+/* These return false when the connection is lost and should be freed. */
+
+/* Sends what is queued, as far as the socket takes it. */
+bool connection_flush(struct connection *connection, blobd_error *error);
+/* Receives, given the events that poll() reported. */
+bool connection_advance(struct connection *connection, int events, uint64_t now,
+                        blobd_error *error);

@@ -1,0 +1,76 @@
+/* What a command is given, and the commands. */
+#pragma once
+
+#include "blobd.h"
+
+enum exit_status { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
+enum option_id {
+    /* For every command. */
+    OPTION_SERVER,
+    OPTION_DATABASE,
+    OPTION_JSON,
+    OPTION_TIMEOUT,
+    OPTION_RETRY_TIME,
+    OPTION_HELP,
+    /* For the commands that list them. */
+    OPTION_VERSION,
+    OPTION_TAG,
+    OPTION_BRANCH,
+    OPTION_REQUESTS,
+    OPTION_OUT,
+    OPTION_SHA256,
+    OPTION_FORCE,
+    OPTION_SIZE,
+    OPTION_BATCH,
+    OPTION_IN_FLIGHT,
+    OPTION_SECONDS,
+    OPTION_COUNT,
+};
+
+#define TAKES(option) (1U << OPTION_##option)
+#define TAKES_SNAPSHOT (TAKES(VERSION) | TAKES(TAG) | TAKES(BRANCH))
+
+/* The lines of --help for TAKES_SNAPSHOT. */
+#define SNAPSHOT_HELP                                                                              \
+    "  --version N      that version, not the latest\n"                                            \
+    "  --tag TAG        the version with that tag\n"                                               \
+    "  --branch BRANCH  that branch, not main\n"
+
+enum { MAX_OPERANDS = 5 };
+
+/* The strings are borrowed from argv. */
+struct invocation {
+    const struct command *command;
+    const char *options[OPTION_COUNT]; /* NULL if not given; "" for a flag */
+    const char *operands[MAX_OPERANDS];
+    size_t operand_count;
+    bool json;
+    blobd_table_ref table; /* from the first operand and the options */
+    blobd_client *client;  /* not yet connected */
+};
+
+struct command {
+    const char *name;
+    const char *synopsis; /* what follows the name */
+    const char *summary;
+    const char *help;
+    unsigned options;
+    size_t min_operands;
+    size_t max_operands;
+    enum exit_status (*run)(const struct invocation *invocation);
+};
+
+extern const struct command STATUS_COMMAND, TABLES_COMMAND, DESCRIBE_COMMAND, VERSIONS_COMMAND,
+    READ_COMMAND, CAT_COMMAND, WARM_COMMAND, BENCH_COMMAND;
+
+/* Exits with EXIT_USAGE. `command` may be NULL. */
+__attribute__((noreturn, format(printf, 2, 3))) void usage_error(const struct command *command,
+                                                                 const char *format, ...);
+
+/* These return `text` as a number, or end in usage_error(), which calls it `name`. */
+uint64_t argument_number(const struct command *command, const char *name, const char *text,
+                         uint64_t least, uint64_t most);
+/* Seconds, such as "0.5", as milliseconds. */
+uint64_t argument_duration(const struct command *command, const char *name, const char *text,
+                           bool may_be_zero);

@@ -1,0 +1,217 @@
+/* blobctl: parses the command line and runs one command. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/util.h"
+#include "command.h"
+#include "output.h"
+
+static const struct command *const COMMANDS[] = {
+    &STATUS_COMMAND, &TABLES_COMMAND, &DESCRIBE_COMMAND, &VERSIONS_COMMAND,
+    &READ_COMMAND,   &CAT_COMMAND,    &WARM_COMMAND,     &BENCH_COMMAND,
+};
+
+static const struct {
+    const char *name;
+    bool is_flag;
+} OPTIONS[OPTION_COUNT] = {
+    [OPTION_SERVER] = {"--server", false},
+    [OPTION_DATABASE] = {"--database", false},
+    [OPTION_JSON] = {"--json", true},
+    [OPTION_TIMEOUT] = {"--timeout", false},
+    [OPTION_RETRY_TIME] = {"--retry-time", false},
+    [OPTION_HELP] = {"--help", true},
+    [OPTION_VERSION] = {"--version", false},
+    [OPTION_TAG] = {"--tag", false},
+    [OPTION_BRANCH] = {"--branch", false},
+    [OPTION_REQUESTS] = {"--requests", false},
+    [OPTION_OUT] = {"--out", false},
+    [OPTION_SHA256] = {"--sha256", true},
+    [OPTION_FORCE] = {"--force", true},
+    [OPTION_SIZE] = {"--size", false},
+    [OPTION_BATCH] = {"--batch", false},
+    [OPTION_IN_FLIGHT] = {"--in-flight", false},
+    [OPTION_SECONDS] = {"--seconds", false},
+};
+
+static const char GENERAL_OPTIONS[] =
+    "  --server ADDRESS      HOST:PORT or unix:PATH (default: $BLOBD_SERVER, or\n"
+    "                        " BLOBD_DEFAULT_ADDRESS ")\n"
+    "  --database NAME       default: main\n"
+    "  --json                print JSON\n"
+    "  --timeout SECONDS     the time that one call may take (default: no limit)\n"
+    "  --retry-time SECONDS  how long to keep trying after a passing fault (default: 30)\n";
+
+static void print_help(const struct command *command)
+{
+    if (command != NULL) {
+        printf("Usage: blobctl %s %s\n\n%s.\n\n%s\nOptions of every command:\n%s", command->name,
+               command->synopsis, command->summary, command->help, GENERAL_OPTIONS);
+        return;
+    }
+    puts("Usage: blobctl [--server ADDRESS] [--database NAME] [--json] COMMAND ...\n\n"
+         "Reads the blobs of Lance tables from a blobd server.\n\nCommands:");
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        printf("  %-10s%s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
+    printf("\nOptions:\n%s"
+           "  --version             print blobctl's version\n"
+           "  --help                print this, or after a command, its own help\n\n"
+           "Exit status: 0 done, 1 failed, 2 wrong usage.\n",
+           GENERAL_OPTIONS);
+}
+
+static const struct command *find_command(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+        if (strcmp(COMMANDS[i]->name, name) == 0)
+            return COMMANDS[i];
+    }
+    usage_error(NULL, "unknown command \"%s\"", name);
+}
+
+/* Takes "--name", "--name=value" or "--name value". Returns how many words it used. Unlike
+ * getopt_long(), it takes no abbreviations, which a later option could make ambiguous. */
+static int take_option(struct invocation *invocation, char **words)
+{
+    const struct command *command = invocation->command;
+    const char *word = strcmp(words[0], "-h") == 0 ? "--help" : words[0];
+    size_t length = strcspn(word, "=");
+    size_t id = 0;
+    while (id < OPTION_COUNT &&
+           (strlen(OPTIONS[id].name) != length || strncmp(OPTIONS[id].name, word, length) != 0))
+        id++;
+    if (id == OPTION_COUNT)
+        usage_error(command, "unknown option \"%.*s\"", (int)length, word);
+
+    const char *name = OPTIONS[id].name;
+    if (id > OPTION_HELP && command == NULL)
+        usage_error(NULL, "%s belongs after the command", name);
+    if (id > OPTION_HELP && !(command->options & 1U << id))
+        usage_error(command, "%s does not take %s", command->name, name);
+    bool attached = word[length] == '=';
+    if (OPTIONS[id].is_flag) {
+        if (attached)
+            usage_error(command, "%s takes no value", name);
+        invocation->options[id] = "";
+        return 1;
+    }
+    const char *value = attached ? word + length + 1 : words[1];
+    if (value == NULL || value[0] == '\0')
+        usage_error(command, "%s needs a value", name);
+    invocation->options[id] = value;
+    return attached ? 1 : 2;
+}
+
+static void take_operand(struct invocation *invocation, const char *word)
+{
+    const struct command *command = invocation->command;
+    if (command == NULL && strcmp(word, "help") == 0)
+        invocation->options[OPTION_HELP] = "";
+    else if (command == NULL)
+        invocation->command = find_command(word);
+    else if (invocation->operand_count == command->max_operands)
+        usage_error(command, "unexpected argument \"%s\"", word);
+    else
+        invocation->operands[invocation->operand_count++] = word;
+}
+
+/* False if all that was asked for is blobctl's own version. */
+static bool parse(struct invocation *invocation, char **words)
+{
+    bool options_ended = false;
+    while (*words != NULL) {
+        const char *word = *words;
+        /* A negative number is left for its command to refuse by name. */
+        if (options_ended || word[0] != '-' || strspn(word + 1, "0123456789") == strlen(word + 1)) {
+            take_operand(invocation, *words++);
+        } else if (strcmp(word, "--") == 0) {
+            options_ended = true;
+            words++;
+        } else if (invocation->command == NULL && strcmp(word, "--version") == 0 && !words[1]) {
+            return false;
+        } else {
+            words += take_option(invocation, words);
+        }
+    }
+    return true;
+}
+
+static void name_table(struct invocation *invocation)
+{
+    const char *const *options = invocation->options;
+    const char *version = options[OPTION_VERSION];
+    if (version != NULL && options[OPTION_TAG] != NULL)
+        usage_error(invocation->command, "give --version or --tag, not both");
+    invocation->table = (blobd_table_ref){
+        .struct_size = sizeof invocation->table,
+        .database = options[OPTION_DATABASE],
+        .name = invocation->operands[0],
+        .branch = options[OPTION_BRANCH],
+        .tag = options[OPTION_TAG],
+        .version =
+            version ? argument_number(invocation->command, "--version", version, 1, UINT64_MAX) : 0,
+    };
+}
+
+static void make_client(struct invocation *invocation)
+{
+    const struct command *command = invocation->command;
+    const char *timeout = invocation->options[OPTION_TIMEOUT];
+    const char *retry_time = invocation->options[OPTION_RETRY_TIME];
+    const char *address = invocation->options[OPTION_SERVER];
+    if (address == NULL)
+        address = getenv("BLOBD_SERVER");
+    if (address == NULL || address[0] == '\0')
+        address = BLOBD_DEFAULT_ADDRESS;
+
+    blobd_error error;
+    invocation->client = blobd_client_new(address, &error);
+    if (invocation->client == NULL)
+        usage_error(NULL, "%s", error.message);
+    if (timeout != NULL)
+        blobd_client_set_timeout(invocation->client,
+                                 argument_duration(command, "--timeout", timeout, false));
+    if (retry_time != NULL)
+        blobd_client_set_retry_time(invocation->client,
+                                    argument_duration(command, "--retry-time", retry_time, true));
+}
+
+static enum exit_status run(char **words)
+{
+    /* Static, so that the client is still reachable if a usage error exits. */
+    static struct invocation invocation;
+    if (!parse(&invocation, words)) {
+        say("blobctl %s", blobd_version());
+        return EXIT_DONE;
+    }
+    const struct command *command = invocation.command;
+    if (invocation.options[OPTION_HELP] != NULL) {
+        print_help(command);
+        return EXIT_DONE;
+    }
+    if (command == NULL)
+        usage_error(NULL, "no command given");
+    if (invocation.operand_count < command->min_operands)
+        usage_error(command, "too few arguments");
+
+    invocation.json = invocation.options[OPTION_JSON] != NULL;
+    name_table(&invocation);
+    make_client(&invocation);
+    enum exit_status status = command->run(&invocation);
+    blobd_client_free(invocation.client);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    json_set_alloc_funcs(xmalloc, free);
+    enum exit_status status = run(argv + (argc > 0));
+    if (status == EXIT_DONE && (fflush(stdout) != 0 || ferror(stdout))) {
+        complain("cannot write the output: %s", strerror(errno));
+        return EXIT_FAILED;
+    }
+    return (int)status;
+}

@@ -1,4 +1,67 @@
 # libblobd, blobctl, and the Python package as the tests import it from $(BUILD)/python.
 
+# Changes only if a program built against an older blobd.h would break.
+LIBBLOBD_SONAME := libblobd.so.0
+LIBBLOBD_LIBS = $(shell pkg-config --libs libnghttp2 libprotobuf-c)
+LIBBLOBD_SOURCES := $(wildcard client/lib/*.c)
+LIBBLOBD_OBJECTS := $(call objects_of,$(LIBBLOBD_SOURCES)) \
+	$(call generated_of,proto/blobd/v1/blobd.proto,o)
+
+BLOBCTL_LIBS = $(LIBBLOBD_LIBS) $(shell pkg-config --libs jansson libcrypto)
+BLOBCTL_OBJECTS := $(call objects_of,$(filter-out %/main.c,$(wildcard client/blobctl/*.c)) \
+	$(addprefix server/base/,alloc.c bytes.c status.c text.c))
+
+all: $(BUILD)/libblobd.so $(BUILD)/blobctl
+
+$(BUILD)/$(LIBBLOBD_SONAME): $(LIBBLOBD_OBJECTS) client/lib/libblobd.map
+	@echo "  LINK   $@"
+	@$(LINK) -shared -Wl,-soname,$(@F) -Wl,--version-script=client/lib/libblobd.map -o $@ \
+		$(LIBBLOBD_OBJECTS) $(LIBBLOBD_LIBS)
+
+$(BUILD)/libblobd.so: $(BUILD)/$(LIBBLOBD_SONAME)
+	@ln -sf $(<F) $@
+
+# With the library inside it, so that it runs from wherever it is copied.
+$(BUILD)/blobctl: $(call objects_of,client/blobctl/main.c) $(BLOBCTL_OBJECTS) $(LIBBLOBD_OBJECTS)
+	@echo "  LINK   $@"
+	@$(LINK) -o $@ $^ $(BLOBCTL_LIBS)
+
+$(call objects_of,client/lib/common.c client/lib/connection.c): VERSION
+
+# The client's unit tests link no more of the server than blobctl does.
+$(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/client/*_test.c)): \
+$(BUILD)/unit/client/%: $(BUILD)/obj/tests/unit/client/%.o \
+		$(call objects_of,tests/unit/support/unit.c) $(BLOBCTL_OBJECTS) $(LIBBLOBD_OBJECTS)
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $^ $(BLOBCTL_LIBS) $(shell pkg-config --libs check)
+
+$(BUILD)/obj/tests/unit/client/%.o $(BUILD)/tidy/tests/unit/client/%.ok: CPPFLAGS += -Iclient
+
+# The extension has objects of its own, never sanitized: the interpreter that loads it is not.
+PYTHON_INCLUDE = -isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+EXTENSION_CFLAGS = $(filter-out -fsanitize% -fno-sanitize%,$(CFLAGS)) -fvisibility=hidden
+EXTENSION_OBJECTS := $(patsubst %.c,$(BUILD)/obj/extension/%.o,$(LIBBLOBD_SOURCES) \
+	$(wildcard client/python/native/*.c)) $(BUILD)/obj/extension/blobd.pb-c.o
+PYTHON_FILES := $(patsubst client/%,$(BUILD)/%,$(wildcard $(addprefix client/python/blobd/,*.py *.pyi py.typed)))
+
 .PHONY: python
-python:
+python: $(PYTHON_FILES) $(BUILD)/python/blobd/_native.so
+
+$(BUILD)/python/blobd/%: client/python/blobd/%
+	@install -D -m 644 $< $@
+
+$(BUILD)/python/blobd/_native.so: $(EXTENSION_OBJECTS)
+	@mkdir -p $(@D)
+	@echo "  LINK   $@"
+	@$(CC) $(EXTENSION_CFLAGS) $(LDFLAGS) -pthread -shared -o $@ $^ $(LIBBLOBD_LIBS)
+
+$(BUILD)/obj/extension/blobd.pb-c.o: $(call generated_of,proto/blobd/v1/blobd.proto,c)
+	@mkdir -p $(@D)
+	@$(CC) $(EXTENSION_CFLAGS) -fPIC -I$(BUILD)/gen -c -o $@ $<
+
+$(BUILD)/obj/extension/%.o: %.c VERSION | $(GENERATED_HEADERS)
+	@mkdir -p $(@D)
+	@echo "  CC     $< (Python)"
+	@$(CC) $(COMPILE_FLAGS) $(PYTHON_INCLUDE) $(CPPFLAGS) $(EXTENSION_CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/obj/client/python/%.o $(BUILD)/tidy/client/python/%.ok: CPPFLAGS += $(PYTHON_INCLUDE)

@@ -1,0 +1,51 @@
+"""Batches of byte ranges from the blobs of Lance tables, through a blobd server.
+
+>>> table = blobd.connect("127.0.0.1:7461").open_table("videos")
+>>> table.fetch_blob_ranges("video", [(row_id, offset, length)])
+"""
+
+from blobd import _native
+from blobd._client import Client, connect
+from blobd._errors import (
+    DataLossError,
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    InternalError,
+    InvalidArgumentError,
+    NotFoundError,
+    OutOfRangeError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+    UnavailableError,
+    UnimplementedError,
+)
+from blobd._records import Column, Description, Partial, Status, Tag, Version
+from blobd._table import Selector, Table
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "Client",
+    "Column",
+    "DataLossError",
+    "DeadlineExceededError",
+    "Description",
+    "Error",
+    "FailedPreconditionError",
+    "InternalError",
+    "InvalidArgumentError",
+    "NotFoundError",
+    "OutOfRangeError",
+    "Partial",
+    "PermissionDeniedError",
+    "ResourceExhaustedError",
+    "Selector",
+    "Status",
+    "Table",
+    "Tag",
+    "UnavailableError",
+    "UnimplementedError",
+    "Version",
+    "connect",
+]

@@ -1,0 +1,86 @@
+"""The way in: a client for one server."""
+
+import operator
+import os
+
+from blobd import _native
+from blobd._channels import Channels
+from blobd._errors import InvalidArgumentError
+from blobd._native import Channel
+from blobd._records import Status
+from blobd._table import Table
+
+
+class Client:
+    """A blobd server. Make one with `connect`.
+
+    Any number of threads may use it at once. It survives fork() and pickling: each process opens
+    its own connections.
+    """
+
+    def __init__(self, channels: Channels) -> None:
+        self._channels = channels
+
+    @property
+    def address(self) -> str:
+        return self._channels.address
+
+    def list_tables(
+        self, *, database: str | None = None, timeout: float | None = None
+    ) -> list[str]:
+        """The names of a database's tables, sorted."""
+        return self._channels.call(Channel.list_tables, timeout, database)
+
+    def open_table(
+        self,
+        name: str,
+        *,
+        database: str | None = None,
+        version: int | None = None,
+        tag: str | None = None,
+        branch: str | None = None,
+        timeout: float | None = None,
+    ) -> Table:
+        """A table, pinned to the given version or tag, or else to the latest version."""
+        if version is not None and not 0 < operator.index(version) < 2**64:
+            raise InvalidArgumentError(f"versions count from 1, so there is no version {version}")
+        number = operator.index(version or 0)
+        return Table(self._channels, (database, name, branch, tag, number, b""), timeout)
+
+    def status(self, *, timeout: float | None = None) -> Status:
+        """The server's version and counters."""
+        version, uptime, databases, metrics = self._channels.call(Channel.status, timeout)
+        return Status(version, uptime, tuple(databases), dict(metrics))
+
+    def close(self) -> None:
+        """Closes the connections. A later call, on the client or on a table, opens a new one."""
+        self._channels.close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<blobd.Client {self.address}>"
+
+
+def connect(
+    address: str | None = None,
+    *,
+    timeout: float | None = None,
+    retry_time: float = _native.DEFAULT_RETRY_MS / 1000,
+) -> Client:
+    """Connects to a server, or raises UnavailableError at once.
+
+    `address` is "HOST:PORT" or "unix:PATH", by default $BLOBD_SERVER or else 127.0.0.1:7461.
+    `timeout` is the seconds that a call may take unless it is given its own; None is no limit.
+    `retry_time` is the seconds for which a call keeps trying after a passing fault, such as a
+    restart of the server; 0 turns retries off.
+    """
+    if address is None:
+        address = os.environ.get("BLOBD_SERVER") or _native.DEFAULT_ADDRESS
+    channels = Channels(address, timeout, retry_time)
+    channels.call(Channel.connect, None)
+    return Client(channels)

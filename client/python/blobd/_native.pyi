@@ -1,0 +1,52 @@
+from typing import Final, TypeAlias, final
+
+from blobd._errors import Error
+
+VERSION: Final[str]
+DEFAULT_ADDRESS: Final[str]
+DEFAULT_RETRY_MS: Final[int]
+
+# database, name, branch, tag, version or 0, snapshot token or b""
+_TableRef: TypeAlias = tuple[str | None, str, str | None, str | None, int, bytes]
+# path, type, depth, nullable, blob encoding
+_Column: TypeAlias = tuple[str, str, int, bool, int]
+
+def pack(requests: object, first_field: int, width: int, /) -> bytes:
+    """Columns of uint64, back to back: `width` of (row, offset, length), from `first_field`."""
+
+@final
+class Buffer:
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+@final
+class Channel:
+    """Each method releases the GIL. A timeout of 0 is none."""
+
+    def __new__(cls, address: str, retry_time_ms: int, /) -> Channel: ...
+    def connect(self, timeout_ms: int, /) -> None: ...
+    def status(self, timeout_ms: int, /) -> tuple[str, int, list[str], list[tuple[str, int]]]:
+        """Version, uptime in seconds, databases, metrics."""
+
+    def list_tables(self, timeout_ms: int, database: str | None, /) -> list[str]: ...
+    def describe(
+        self, timeout_ms: int, table: _TableRef, /
+    ) -> tuple[bytes, int, str, int, int, int, bool, str, list[_Column]]:
+        """Token, version, branch, time, rows, fragments, stable ids, file version, columns."""
+
+    def history(
+        self, timeout_ms: int, table: _TableRef, /
+    ) -> tuple[list[tuple[int, int, int]], list[tuple[str, int, str]], list[str]]:
+        """Versions as (version, time, rows), tags as (name, version, branch), and branches."""
+
+    def read(
+        self,
+        timeout_ms: int,
+        table: _TableRef,
+        column: str,
+        kind: int,
+        packed: bytes,
+        selector: int,
+        per_request: bool,
+        /,
+    ) -> tuple[int, int, bytes | None, bytes, Buffer, dict[int, Error]]:
+        """Count, null count, validity bitmap, offsets or sizes, payload, failures."""

@@ -1,0 +1,175 @@
+"""One pinned version of a table, and the reads of its blobs."""
+
+from datetime import datetime, timedelta, timezone
+from typing import Any, Literal, TypeAlias
+
+import pyarrow as pa
+
+from blobd._channels import Channels
+from blobd._errors import Error, InvalidArgumentError
+from blobd._native import Channel
+from blobd._records import Column, Description, Partial, Tag, Version
+from blobd._requests import Ranges, Rows, pack_ranges, pack_rows
+
+Selector: TypeAlias = Literal["ids", "addresses", "indices"]
+# database, name, branch, tag, version or 0, snapshot token or b""
+_TableRef: TypeAlias = tuple[str | None, str, str | None, str | None, int, bytes]
+
+# The numbers are the extension's.
+_RANGES, _BLOBS, _SIZES = range(3)
+_SELECTORS = {"ids": 0, "addresses": 1, "indices": 2}
+_BLOB_ENCODINGS: dict[int, Literal["legacy", "v2"] | None] = {0: None, 1: "legacy", 2: "v2"}
+
+_LARGE_BINARY = pa.large_binary()
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+
+def _time(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)
+
+
+class Table:
+    """One version of a table. Get one from `Client.open_table`.
+
+    Every read sees that version until `checkout_latest`, in forked and unpickled copies too. Each
+    gives one result for each request, in request order, and null where the blob is null.
+
+    `selector` says what the row numbers are: Lance's `_rowid` ("ids"), row addresses, or positions
+    among the live rows ("indices"). `timeout` is in seconds, and defaults to the client's.
+    """
+
+    def __init__(self, channels: Channels, ref: _TableRef, timeout: float | None) -> None:
+        self._channels = channels
+        self._pin(ref, timeout)
+
+    def _pin(self, ref: _TableRef, timeout: float | None) -> None:
+        token, version, branch, time, rows, fragments, stable_ids, file_version, columns = (
+            self._channels.call(Channel.describe, timeout, ref)
+        )
+        description = Description(
+            version=version,
+            branch=branch or None,
+            committed_at=_time(time),
+            row_count=rows,
+            fragment_count=fragments,
+            stable_row_ids=stable_ids,
+            file_version=file_version,
+            columns=tuple(
+                Column(path, type_, depth, nullable, _BLOB_ENCODINGS.get(blob, "unknown"))
+                for path, type_, depth, nullable, blob in columns
+            ),
+        )
+        pinned: _TableRef = (ref[0], ref[1], description.branch, None, 0, token)
+        # One assignment, so that another thread sees the old version or the new, never a mix.
+        self._state = (pinned, description)
+
+    @property
+    def name(self) -> str:
+        return self._state[0][1]
+
+    @property
+    def version(self) -> int:
+        return self._state[1].version
+
+    @property
+    def branch(self) -> str | None:
+        """None on the main branch."""
+        return self._state[1].branch
+
+    def describe(self) -> Description:
+        """The schema and size of the pinned version."""
+        return self._state[1]
+
+    def checkout_latest(self, *, timeout: float | None = None) -> None:
+        """Pins the latest version of the table's branch."""
+        database, name, branch = self._state[0][:3]
+        self._pin((database, name, branch, None, 0, b""), timeout)
+
+    def list_versions(self, *, timeout: float | None = None) -> list[Version]:
+        """The versions of the table's branch, oldest first."""
+        versions, _, _ = self._channels.call(Channel.history, timeout, self._state[0])
+        return [Version(version, _time(time), rows) for version, time, rows in versions]
+
+    def list_tags(self, *, timeout: float | None = None) -> dict[str, Tag]:
+        """The tags of every branch, by name."""
+        _, tags, _ = self._channels.call(Channel.history, timeout, self._state[0])
+        return {name: Tag(version, branch or None) for name, version, branch in tags}
+
+    def list_branches(self, *, timeout: float | None = None) -> list[str]:
+        """The branches other than main."""
+        return self._channels.call(Channel.history, timeout, self._state[0])[2]
+
+    def fetch_blob_ranges(
+        self,
+        column: str,
+        requests: Ranges,
+        *,
+        selector: Selector = "ids",
+        timeout: float | None = None,
+    ) -> pa.LargeBinaryArray:
+        """The bytes of each (row, offset, length).
+
+        `requests` is a sequence of triples, an (n, 3) NumPy array, or an Arrow table with the
+        columns row_id (or _rowid), offset and length. One bad request fails the whole batch.
+        """
+        return self._read(_RANGES, column, pack_ranges(requests), selector, False, timeout)[0]
+
+    def fetch_blobs(
+        self, column: str, rows: Rows, *, selector: Selector = "ids", timeout: float | None = None
+    ) -> pa.LargeBinaryArray:
+        """The whole blob of each row. `rows` is a sequence, a NumPy array or an Arrow array."""
+        return self._read(_BLOBS, column, pack_rows(rows), selector, False, timeout)[0]
+
+    def blob_sizes(
+        self, column: str, rows: Rows, *, selector: Selector = "ids", timeout: float | None = None
+    ) -> pa.UInt64Array:
+        """The size of each row's blob. Reads no payload."""
+        return self._read(_SIZES, column, pack_rows(rows), selector, False, timeout)[0]
+
+    def try_fetch_blob_ranges(
+        self,
+        column: str,
+        requests: Ranges,
+        *,
+        selector: Selector = "ids",
+        timeout: float | None = None,
+    ) -> "Partial[pa.LargeBinaryArray]":
+        """As `fetch_blob_ranges`, but a bad request gets its own error and the rest are served."""
+        return Partial(*self._read(_RANGES, column, pack_ranges(requests), selector, True, timeout))
+
+    def try_fetch_blobs(
+        self, column: str, rows: Rows, *, selector: Selector = "ids", timeout: float | None = None
+    ) -> "Partial[pa.LargeBinaryArray]":
+        """As `fetch_blobs`, but a bad request gets its own error and the rest are served."""
+        return Partial(*self._read(_BLOBS, column, pack_rows(rows), selector, True, timeout))
+
+    def try_blob_sizes(
+        self, column: str, rows: Rows, *, selector: Selector = "ids", timeout: float | None = None
+    ) -> "Partial[pa.UInt64Array]":
+        """As `blob_sizes`, but a bad request gets its own error and the rest are served."""
+        return Partial(*self._read(_SIZES, column, pack_rows(rows), selector, True, timeout))
+
+    def _read(
+        self,
+        kind: int,
+        column: str,
+        packed: bytes,
+        selector: Selector,
+        per_request: bool,
+        timeout: float | None,
+    ) -> tuple[Any, dict[int, Error]]:
+        by = _SELECTORS.get(selector)
+        if by is None:
+            raise InvalidArgumentError(f"selector must be one of {[*_SELECTORS]}, not {selector!r}")
+        count, null_count, validity, numbers, data, errors = self._channels.call(
+            Channel.read, timeout, self._state[0], column, kind, packed, by, per_request
+        )
+        buffers = [pa.py_buffer(validity) if validity else None, pa.py_buffer(numbers)]
+        if kind == _SIZES:
+            return pa.Array.from_buffers(pa.uint64(), count, buffers, null_count), errors
+        buffers.append(pa.py_buffer(data))
+        return pa.Array.from_buffers(_LARGE_BINARY, count, buffers, null_count), errors
+
+    def __repr__(self) -> str:
+        branch = f" of branch {self.branch!r}" if self.branch else ""
+        return f"<blobd.Table {self.name!r} at version {self.version}{branch}>"

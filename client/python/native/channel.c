@@ -1,0 +1,226 @@
+/* A blobd_client. It serves one call at a time: blobd.Client keeps as many as it has threads. */
+#include "native.h"
+
+typedef struct {
+    PyObject base;
+    blobd_client *client;
+    bool busy;
+    PyThreadState *thread; /* of the call in progress, while it is without the GIL */
+    blobd_error error;
+} Channel;
+
+/* Runs Python's signal handlers. An exception from one stays set until the call returns. */
+static bool is_interrupted(void *context)
+{
+    Channel *channel = context;
+    PyEval_RestoreThread(channel->thread);
+    bool raised = PyErr_CheckSignals() != 0;
+    channel->thread = PyEval_SaveThread();
+    return raised;
+}
+
+/* Releases the GIL until leave(). */
+static bool enter(Channel *channel, uint64_t timeout_ms)
+{
+    if (channel->busy) {
+        PyErr_SetString(PyExc_RuntimeError, "the channel is in use");
+        return false;
+    }
+    channel->busy = true;
+    blobd_client_set_timeout(channel->client, timeout_ms);
+    channel->thread = PyEval_SaveThread();
+    return true;
+}
+
+/* False, with an exception set, if the call failed or a signal handler raised. */
+static bool leave(Channel *channel, bool succeeded)
+{
+    PyEval_RestoreThread(channel->thread);
+    channel->busy = false;
+    if (PyErr_Occurred())
+        return false;
+    if (!succeeded)
+        raise_error(channel->error.code, channel->error.message);
+    return succeeded;
+}
+
+/* An "O&" converter. The strings are borrowed from the tuple. */
+static int to_table_ref(PyObject *tuple, void *out)
+{
+    blobd_table_ref *table = out;
+    *table = (blobd_table_ref){.struct_size = sizeof *table};
+    unsigned long long version = 0;
+    Py_ssize_t token_size = 0;
+    if (!PyArg_ParseTuple(tuple, "zszzKy#", &table->database, &table->name, &table->branch,
+                          &table->tag, &version, &table->token, &token_size))
+        return 0;
+    table->version = version;
+    table->token_size = (size_t)token_size;
+    return 1;
+}
+
+static PyObject *channel_connect(PyObject *self, PyObject *arguments)
+{
+    Channel *channel = (Channel *)self;
+    unsigned long long timeout_ms = 0;
+    if (!PyArg_ParseTuple(arguments, "K", &timeout_ms) || !enter(channel, timeout_ms) ||
+        !leave(channel, blobd_client_connect(channel->client, &channel->error)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *channel_status(PyObject *self, PyObject *arguments)
+{
+    Channel *channel = (Channel *)self;
+    unsigned long long timeout_ms = 0;
+    if (!PyArg_ParseTuple(arguments, "K", &timeout_ms) || !enter(channel, timeout_ms))
+        return NULL;
+    blobd_status *status = blobd_get_status(channel->client, &channel->error);
+    PyObject *value = leave(channel, status != NULL) ? status_to_python(status) : NULL;
+    blobd_free(status);
+    return value;
+}
+
+static PyObject *channel_list_tables(PyObject *self, PyObject *arguments)
+{
+    Channel *channel = (Channel *)self;
+    unsigned long long timeout_ms = 0;
+    const char *database = NULL;
+    if (!PyArg_ParseTuple(arguments, "Kz", &timeout_ms, &database) || !enter(channel, timeout_ms))
+        return NULL;
+    blobd_table_list *tables = blobd_list_tables(channel->client, database, &channel->error);
+    PyObject *value = leave(channel, tables != NULL) ? tables_to_python(tables) : NULL;
+    blobd_free(tables);
+    return value;
+}
+
+static PyObject *channel_describe(PyObject *self, PyObject *arguments)
+{
+    Channel *channel = (Channel *)self;
+    unsigned long long timeout_ms = 0;
+    blobd_table_ref table;
+    if (!PyArg_ParseTuple(arguments, "KO&", &timeout_ms, to_table_ref, &table) ||
+        !enter(channel, timeout_ms))
+        return NULL;
+    blobd_description *answer = blobd_describe_table(channel->client, &table, &channel->error);
+    PyObject *value = leave(channel, answer != NULL) ? description_to_python(answer) : NULL;
+    blobd_free(answer);
+    return value;
+}
+
+static PyObject *channel_history(PyObject *self, PyObject *arguments)
+{
+    Channel *channel = (Channel *)self;
+    unsigned long long timeout_ms = 0;
+    blobd_table_ref table;
+    if (!PyArg_ParseTuple(arguments, "KO&", &timeout_ms, to_table_ref, &table) ||
+        !enter(channel, timeout_ms))
+        return NULL;
+    blobd_history *history = blobd_list_versions(channel->client, &table, &channel->error);
+    PyObject *value = leave(channel, history != NULL) ? history_to_python(history) : NULL;
+    blobd_free(history);
+    return value;
+}
+
+/* Called without the GIL. */
+static void *allocate(void *context, size_t size)
+{
+    struct block *block = context;
+    *block = pool_take(size);
+    return block->data;
+}
+
+enum kind { KIND_RANGES, KIND_BLOBS, KIND_SIZES };
+
+static PyObject *channel_read(PyObject *self, PyObject *arguments)
+{
+    Channel *channel = (Channel *)self;
+    blobd_table_ref table;
+    struct block block = {0};
+    blobd_batch batch = {.struct_size = sizeof batch, .table = &table, .context = &block};
+    unsigned long long timeout_ms = 0;
+    PyObject *columns = NULL;
+    int kind = 0;
+    int selector = 0;
+    int per_request = 0;
+    if (!PyArg_ParseTuple(arguments, "KO&siSip", &timeout_ms, to_table_ref, &table, &batch.column,
+                          &kind, &columns, &selector, &per_request))
+        return NULL;
+    batch.selector = (blobd_selector)selector;
+    batch.error_mode = per_request ? BLOBD_PER_REQUEST : BLOBD_FAIL_BATCH;
+    batch.rows = (const uint64_t *)(void *)PyBytes_AS_STRING(columns);
+    batch.count = (size_t)PyBytes_GET_SIZE(columns) / sizeof(uint64_t);
+    batch.allocate = kind == KIND_SIZES ? NULL : allocate;
+    if (kind == KIND_RANGES) {
+        batch.count /= 3;
+        batch.offsets = batch.rows + batch.count;
+        batch.lengths = batch.offsets + batch.count;
+    }
+
+    if (!enter(channel, timeout_ms))
+        return NULL;
+    blobd_read *read = kind == KIND_SIZES
+                           ? blobd_read_start_sizes(channel->client, &batch, &channel->error)
+                           : blobd_read_start(channel->client, &batch, &channel->error);
+    const blobd_result *result = read != NULL ? blobd_read_wait(read, &channel->error) : NULL;
+    PyObject *value = NULL;
+    if (leave(channel, result != NULL)) {
+        size_t size = kind == KIND_SIZES ? 0 : result->offsets[result->count];
+        value = result_to_python(result, buffer_adopt(block, size));
+    } else {
+        pool_give_back(block);
+    }
+    blobd_read_free(read);
+    return value;
+}
+
+static PyObject *channel_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
+{
+    (void)keywords;
+    const char *address = NULL;
+    unsigned long long retry_time_ms = 0;
+    if (!PyArg_ParseTuple(arguments, "sK", &address, &retry_time_ms))
+        return NULL;
+    Channel *channel = (Channel *)type->tp_alloc(type, 0);
+    if (channel == NULL)
+        return NULL;
+    channel->client = blobd_client_new(address, &channel->error);
+    if (channel->client == NULL) {
+        raise_error(channel->error.code, channel->error.message);
+        Py_DECREF(channel);
+        return NULL;
+    }
+    blobd_client_set_retry_time(channel->client, retry_time_ms);
+    blobd_client_set_interrupt(channel->client, is_interrupted, channel);
+    return &channel->base;
+}
+
+static void channel_free(PyObject *self)
+{
+    Channel *channel = (Channel *)self;
+    /* Busy only if fork() left its thread behind in mid-call, and then in no state to be freed. */
+    if (!channel->busy)
+        blobd_client_free(channel->client);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyMethodDef methods[] = {
+    {"connect", channel_connect, METH_VARARGS, NULL},
+    {"status", channel_status, METH_VARARGS, NULL},
+    {"list_tables", channel_list_tables, METH_VARARGS, NULL},
+    {"describe", channel_describe, METH_VARARGS, NULL},
+    {"history", channel_history, METH_VARARGS, NULL},
+    {"read", channel_read, METH_VARARGS, NULL},
+    {0},
+};
+
+PyTypeObject ChannelType = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "blobd._native.Channel",
+    .tp_doc = "A connection to a server, for one call at a time.",
+    .tp_basicsize = sizeof(Channel),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = channel_new,
+    .tp_dealloc = channel_free,
+    .tp_methods = methods,
+};

@@ -1,0 +1,27 @@
+/* The fields of a table, as its manifest lists them. */
+#pragma once
+
+#include "lance/checked.h"
+
+enum lance_field_blob { LANCE_FIELD_PLAIN, LANCE_FIELD_BLOB_LEGACY, LANCE_FIELD_BLOB_V2 };
+
+struct lance_field {
+    int32_t id;
+    uint32_t depth;   /* 0 at the top */
+    const char *path; /* names joined by dots; one with a dot or a backtick is in backticks */
+    const char *type;
+    bool nullable;
+    bool is_repeated; /* under a list or a map, so a row has any number of its values */
+    enum lance_field_blob blob;
+};
+
+/* Depth first. The children of a blob, which only describe a writer's input, are left out. */
+struct lance_schema {
+    struct lance_field *fields;
+    size_t count;
+};
+
+/* Reads the Field messages that `message`, which wire_unpack() has accepted, holds under `number`.
+ * The result lives in `pool`. */
+bool lance_schema_parse(struct slice message, uint32_t number, struct pool *pool,
+                        struct lance_schema *schema, struct status *status);

@@ -1,0 +1,39 @@
+/* A reader of the protobuf wire format that neither allocates nor recurses. Lance's encodings nest
+ * without limit, which protobuf-c would follow until the stack ends. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/bytes.h"
+
+/* An absent field is all zeros, which is also protobuf's default. */
+struct wire_field {
+    uint32_t number;
+    uint64_t value;     /* of a varint */
+    struct slice bytes; /* of a length-delimited field, borrowed from the message */
+};
+
+static inline bool wire_has(struct wire_field field)
+{
+    return field.number != 0;
+}
+
+/* Consumes one varint from the front of `rest`. */
+bool wire_take_varint(struct slice *rest, uint64_t *value);
+
+/* Checks the framing of `message` and sets fields[n] to the last field numbered n, for each n below
+ * `count`. Other fields are skipped. */
+bool wire_unpack(struct slice message, struct wire_field *fields, size_t count);
+
+/* For a message that is one `oneof`: its last field, or an absent one if it is empty. */
+bool wire_choice(struct slice message, struct wire_field *choice);
+
+/* For repeated fields of a message that wire_unpack() has accepted. wire_next() consumes `rest` up
+ * to and including the next field of that number. */
+size_t wire_count(struct slice message, uint32_t number);
+bool wire_next(struct slice *rest, uint32_t number, struct slice *bytes);
+
+/* How many varints a packed field holds. */
+size_t wire_packed_count(struct slice packed);
+
+bool wire_equals(struct slice bytes, const char *text);

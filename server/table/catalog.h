@@ -34,8 +34,8 @@ struct catalog *catalog_new(const struct catalog_options *options, struct storag
 /* Once `workers` is drained and every snapshot has been released. */
 void catalog_free(struct catalog *catalog);
 
-/* Call several times per `max_staleness`. Has workers renew the answers that were used lately
- * before they expire, so that a steady reader never waits for one. Does not block. */
+/* Call a few times a second. Has a worker evict what was over the cache's bound but still in use
+ * when the cache last looked. Does not block. */
 void catalog_tick(struct catalog *catalog);
 
 /* The databases, in the order of the options. */
@@ -52,7 +52,8 @@ struct table_ref {
     struct slice token;
 };
 
-/* Returns a reference, which the caller releases with snapshot_unref(). */
+/* Returns a reference, which the caller releases with snapshot_unref(). An answer that is past half
+ * of `max_staleness` is renewed by a worker, so a steady reader never waits for one. */
 struct snapshot *catalog_open(struct catalog *catalog, const struct table_ref *ref,
                               enum wait_mode mode, struct status *status);
 

@@ -1,0 +1,35 @@
+/* A column of a fragment's data file, ready for the decoders in lance/. */
+#pragma once
+
+#include "lance/column.h"
+#include "table/internal.h"
+
+/* Where a fragment keeps a field. Everything is borrowed. */
+struct column_place {
+    struct snapshot *snapshot;
+    const struct lance_fragment *fragment;
+    const struct lance_data_file *file;
+    const struct base *base;
+    struct object *object;
+    uint32_t column;
+};
+
+/* Fills in `place`. Its `file` is NULL if the field is null throughout the fragment; otherwise its
+ * object is borrowed from `*held`, which is as for meta_cache_hold(). */
+bool column_find(const struct table_access *access, const struct lance_fragment *fragment,
+                 int32_t field, struct meta_entry **held, struct column_place *place,
+                 struct status *status);
+
+/* For one worker. The file's tail and the column's pages come from the cache. */
+struct column_reader {
+    struct lance_source source;
+    const struct lance_column *column; /* has as many rows as the fragment */
+    const struct column_place *place;
+    struct meta_entry *tail;
+    struct meta_entry *pages;
+};
+
+/* Borrows `place`. On failure there is nothing to close. */
+bool column_reader_open(struct column_reader *reader, const struct column_place *place,
+                        struct status *status);
+void column_reader_close(struct column_reader *reader);

@@ -1,0 +1,10 @@
+/* A snapshot's index of stable row ids, through the cache. It is built when first asked for. */
+#pragma once
+
+#include "lance/row_ids.h"
+#include "table/internal.h"
+
+/* Borrowed from `*held`, which is as for meta_cache_hold(). It knows a fragment by its position in
+ * the manifest. */
+const struct row_id_index *stable_ids_hold(const struct table_access *access,
+                                           struct meta_entry **held, struct status *status);

@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 
-struct pool_chunk {
-    struct pool_chunk *next;
+struct arena_chunk {
+    struct arena_chunk *next;
     uint64_t data[];
 };
 
@@ -46,31 +46,31 @@ void *checked_grow(void *array, size_t count, size_t *capacity, size_t size, str
     return grown;
 }
 
-void *pool_alloc(struct pool *pool, uint64_t count, size_t size, struct status *status)
+void *arena_alloc(struct arena *arena, uint64_t count, size_t size, struct status *status)
 {
     if (count > CHECKED_ALLOCATION_LIMIT / size)
         return over_limit(status);
     size_t bytes = (count * size + 7) & ~(size_t)7;
-    if (pool->chunks == NULL || bytes > pool->room) {
-        /* Chunks grow with the pool, so a small one wastes little and a large one has few. */
-        size_t room = max_u64(bytes, clamp_u64(pool->footprint / 2, KIB, MIB));
-        if (room > CHECKED_ALLOCATION_LIMIT - pool->footprint)
+    if (arena->chunks == NULL || bytes > arena->room) {
+        /* Chunks grow with the arena, so a small one wastes little and a large one has few. */
+        size_t room = max_u64(bytes, clamp_u64(arena->footprint / 2, KIB, MIB));
+        if (room > CHECKED_ALLOCATION_LIMIT - arena->footprint)
             return over_limit(status);
-        struct pool_chunk *chunk = or_exhausted(calloc(1, sizeof *chunk + room), status);
+        struct arena_chunk *chunk = or_exhausted(calloc(1, sizeof *chunk + room), status);
         if (chunk == NULL)
             return NULL;
-        chunk->next = pool->chunks;
-        pool->chunks = chunk;
-        pool->room = room & ~(size_t)7;
-        pool->footprint += room;
+        chunk->next = arena->chunks;
+        arena->chunks = chunk;
+        arena->room = room & ~(size_t)7;
+        arena->footprint += room;
     }
-    pool->room -= bytes;
-    return (uint8_t *)pool->chunks->data + pool->room;
+    arena->room -= bytes;
+    return (uint8_t *)arena->chunks->data + arena->room;
 }
 
-const char *pool_text(struct pool *pool, struct slice bytes, struct status *status)
+const char *arena_text(struct arena *arena, struct slice bytes, struct status *status)
 {
-    char *text = pool_alloc(pool, bytes.size + 1, 1, status);
+    char *text = arena_alloc(arena, bytes.size + 1, 1, status);
     if (text == NULL || bytes.size == 0)
         return text;
     memcpy(text, bytes.data, bytes.size);
@@ -80,12 +80,12 @@ const char *pool_text(struct pool *pool, struct slice bytes, struct status *stat
     return NULL;
 }
 
-void pool_clear(struct pool *pool)
+void arena_clear(struct arena *arena)
 {
-    while (pool->chunks != NULL) {
-        struct pool_chunk *chunk = pool->chunks;
-        pool->chunks = chunk->next;
+    while (arena->chunks != NULL) {
+        struct arena_chunk *chunk = arena->chunks;
+        arena->chunks = chunk->next;
         free(chunk);
     }
-    *pool = (struct pool){0};
+    *arena = (struct arena){0};
 }

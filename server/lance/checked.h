@@ -59,15 +59,15 @@ void *checked_alloc(uint64_t count, size_t size, struct status *status);
  * caller still owns `array`. */
 void *checked_grow(void *array, size_t count, size_t *capacity, size_t size, struct status *status);
 
-/* Many small allocations that end together. All zeros is an empty pool. */
-struct pool {
-    struct pool_chunk *chunks;
+/* Many small allocations that end together. All zeros is an empty arena. */
+struct arena {
+    struct arena_chunk *chunks;
     size_t room;      /* unused bytes in the first chunk */
     size_t footprint; /* of all chunks; at most CHECKED_ALLOCATION_LIMIT */
 };
 
 /* Zeroed, and aligned for any of our structs. */
-void *pool_alloc(struct pool *pool, uint64_t count, size_t size, struct status *status);
+void *arena_alloc(struct arena *arena, uint64_t count, size_t size, struct status *status);
 /* A terminated copy. `bytes` must be UTF-8 without a zero byte. */
-const char *pool_text(struct pool *pool, struct slice bytes, struct status *status);
-void pool_clear(struct pool *pool);
+const char *arena_text(struct arena *arena, struct slice bytes, struct status *status);
+void arena_clear(struct arena *arena);

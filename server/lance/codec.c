@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <zstd.h>
 
-#include "lance/wire.h"
+#include "lance/pb.h"
 
 enum {
     ENCODING_FLAT = 1,
@@ -37,14 +37,14 @@ enum { GROUP_VALUES = 1024, GROUP_BYTES_PER_BIT = GROUP_VALUES / 8 };
 
 struct encoding {
     uint32_t kind;
-    struct wire_field in[ENCODING_END];
+    struct pb_field in[ENCODING_END];
 };
 
 static bool parse_encoding(struct slice message, struct encoding *encoding, struct status *status)
 {
-    struct wire_field choice;
-    if (!wire_choice(message, &choice) || !wire_has(choice) ||
-        !wire_unpack(choice.bytes, encoding->in, ENCODING_END))
+    struct pb_field choice;
+    if (!pb_choice(message, &choice) || !pb_has(choice) ||
+        !pb_unpack(choice.bytes, encoding->in, ENCODING_END))
         return DAMAGED(status, "an encoding is malformed");
     encoding->kind = choice.number;
     return true;
@@ -71,7 +71,7 @@ static bool parse_flat_bits(struct slice message, uint64_t *bits, struct status 
     struct encoding flat;
     if (!parse_encoding(message, &flat, status))
         return false;
-    if (flat.kind != ENCODING_FLAT || wire_has(flat.in[FLAT_COMPRESSION]))
+    if (flat.kind != ENCODING_FLAT || pb_has(flat.in[FLAT_COMPRESSION]))
         return refuse(flat.kind, status);
     *bits = flat.in[FLAT_BITS].value;
     return true;
@@ -94,7 +94,7 @@ static bool parse_flat(struct slice message, uint64_t most, uint8_t *width, stru
 static bool parse_bit_packing(const struct encoding *encoding, struct lance_codec *codec,
                               struct status *status)
 {
-    if (wire_has(encoding->in[BITS_COMPRESSION]))
+    if (pb_has(encoding->in[BITS_COMPRESSION]))
         return UNSUPPORTED(status, "compressed bit-packing");
     if (!set_width(encoding->in[BITS_UNPACKED].value, 8, &codec->width, status))
         return false;
@@ -115,12 +115,12 @@ bool lance_codec_parse(struct slice message, struct lance_codec *codec, struct s
 {
     *codec = (struct lance_codec){0};
     struct encoding encoding;
-    const struct wire_field *in = encoding.in;
+    const struct pb_field *in = encoding.in;
     if (!parse_encoding(message, &encoding, status))
         return false;
     if (encoding.kind == ENCODING_GENERAL) {
-        struct wire_field compression[COMPRESSION_END];
-        if (!wire_unpack(in[GENERAL_COMPRESSION].bytes, compression, COMPRESSION_END))
+        struct pb_field compression[COMPRESSION_END];
+        if (!pb_unpack(in[GENERAL_COMPRESSION].bytes, compression, COMPRESSION_END))
             return DAMAGED(status, "an encoding is malformed");
         uint64_t scheme = compression[COMPRESSION_SCHEME].value;
         if (scheme != LANCE_LZ4 && scheme != LANCE_ZSTD)

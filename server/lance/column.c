@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "lance/wire.h"
+#include "lance/pb.h"
 
 enum { COLUMN_PAGES = 2, COLUMN_END };
 
@@ -62,13 +62,13 @@ static bool find_metadata(struct lance_source *source, uint32_t number,
 
 static bool parse_pages(struct slice message, struct lance_column *column, struct status *status)
 {
-    struct wire_field in[COLUMN_END];
-    if (!wire_unpack(message, in, COLUMN_END))
+    struct pb_field in[COLUMN_END];
+    if (!pb_unpack(message, in, COLUMN_END))
         return DAMAGED(status, "the metadata of a column is malformed");
-    column->pages = checked_alloc(wire_count(message, COLUMN_PAGES), sizeof *column->pages, status);
+    column->pages = checked_alloc(pb_count(message, COLUMN_PAGES), sizeof *column->pages, status);
     if (column->pages == NULL)
         return false;
-    for (struct slice bytes; wire_next(&message, COLUMN_PAGES, &bytes);) {
+    for (struct slice bytes; pb_next(&message, COLUMN_PAGES, &bytes);) {
         struct lance_page *page = &column->pages[column->page_count];
         if (!lance_page_parse(bytes, page, status))
             return false;

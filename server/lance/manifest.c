@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "lance/wire.h"
+#include "lance/pb.h"
 
 enum {
     MANIFEST_FIELDS = 1,
@@ -113,17 +113,17 @@ bool lance_manifest_check_features(const struct lance_manifest *manifest, struct
            UNSUPPORTED(status, "%s", manifest->unknown_feature);
 }
 
-static int64_t base_of(struct wire_field field)
+static int64_t base_of(struct pb_field field)
 {
-    return wire_has(field) ? (int64_t)(uint32_t)field.value : LANCE_NO_BASE;
+    return pb_has(field) ? (int64_t)(uint32_t)field.value : LANCE_NO_BASE;
 }
 
-static bool copy_bytes(struct pool *pool, struct slice bytes, struct slice *copy,
+static bool copy_bytes(struct arena *arena, struct slice bytes, struct slice *copy,
                        struct status *status)
 {
     if (bytes.size == 0)
         return true;
-    uint8_t *data = pool_alloc(pool, bytes.size, 1, status);
+    uint8_t *data = arena_alloc(arena, bytes.size, 1, status);
     if (data != NULL)
         *copy = (struct slice){memcpy(data, bytes.data, bytes.size), bytes.size};
     return data != NULL;
@@ -135,18 +135,17 @@ static int compare_fields(const void *left, const void *right)
     return (a->field > b->field) - (a->field < b->field);
 }
 
-static bool parse_columns(struct slice fields, struct slice indices, struct pool *pool,
+static bool parse_columns(struct slice fields, struct slice indices, struct arena *arena,
                           struct lance_data_file *file, struct status *status)
 {
     struct lance_field_column *columns =
-        pool_alloc(pool, wire_packed_count(fields), sizeof *columns, status);
+        arena_alloc(arena, pb_packed_count(fields), sizeof *columns, status);
     if (columns == NULL)
         return false;
     bool numbered = file->major >= 2 || indices.size > 0; /* files of format 0.1 have no columns */
     while (fields.size > 0) {
         uint64_t field, column = 0;
-        if (!wire_take_varint(&fields, &field) ||
-            (numbered && !wire_take_varint(&indices, &column)))
+        if (!pb_take_varint(&fields, &field) || (numbered && !pb_take_varint(&indices, &column)))
             return DAMAGED(status, "a data file has more fields than columns");
         if ((int32_t)column >= 0)
             columns[file->column_count++] =
@@ -159,14 +158,14 @@ static bool parse_columns(struct slice fields, struct slice indices, struct pool
     return true;
 }
 
-static bool parse_data_file(struct slice message, struct pool *pool, struct lance_data_file *file,
+static bool parse_data_file(struct slice message, struct arena *arena, struct lance_data_file *file,
                             struct status *status)
 {
-    struct wire_field in[FILE_END];
-    if (!wire_unpack(message, in, FILE_END) ||
-        (wire_has(in[FILE_FIELDS]) && in[FILE_FIELDS].bytes.data == NULL))
+    struct pb_field in[FILE_END];
+    if (!pb_unpack(message, in, FILE_END) ||
+        (pb_has(in[FILE_FIELDS]) && in[FILE_FIELDS].bytes.data == NULL))
         return DAMAGED(status, "the entry of a data file is malformed");
-    const char *path = pool_text(pool, in[FILE_PATH].bytes, status);
+    const char *path = arena_text(arena, in[FILE_PATH].bytes, status);
     if (path == NULL)
         return false;
     *file = (struct lance_data_file){
@@ -176,19 +175,19 @@ static bool parse_data_file(struct slice message, struct pool *pool, struct lanc
         .major = (uint32_t)in[FILE_MAJOR].value,
         .minor = (uint32_t)in[FILE_MINOR].value,
     };
-    return parse_columns(in[FILE_FIELDS].bytes, in[FILE_COLUMNS].bytes, pool, file, status);
+    return parse_columns(in[FILE_FIELDS].bytes, in[FILE_COLUMNS].bytes, arena, file, status);
 }
 
 static bool parse_deletions(struct slice message, struct lance_manifest *manifest,
                             struct lance_fragment *fragment, struct status *status)
 {
-    struct wire_field in[DELETIONS_END];
-    if (!wire_unpack(message, in, DELETIONS_END) || in[DELETIONS_COUNT].value > fragment->rows)
+    struct pb_field in[DELETIONS_END];
+    if (!pb_unpack(message, in, DELETIONS_END) || in[DELETIONS_COUNT].value > fragment->rows)
         return DAMAGED(status, "the deletions of fragment %u are malformed", fragment->id);
     if (in[DELETIONS_FORMAT].value > LANCE_DELETIONS_ROARING)
         manifest->unknown_feature = "deletion files other than Arrow and Roaring ones";
 
-    struct lance_deletion_file *file = pool_alloc(&manifest->pool, 1, sizeof *file, status);
+    struct lance_deletion_file *file = arena_alloc(&manifest->arena, 1, sizeof *file, status);
     if (file == NULL)
         return false;
     *file = (struct lance_deletion_file){
@@ -200,46 +199,46 @@ static bool parse_deletions(struct slice message, struct lance_manifest *manifes
     };
     fragment->deletions = file;
     fragment->deleted_rows = (uint32_t)in[DELETIONS_COUNT].value;
-    return copy_bytes(&manifest->pool, in[DELETIONS_CONTENT].bytes, &file->content, status);
+    return copy_bytes(&manifest->arena, in[DELETIONS_CONTENT].bytes, &file->content, status);
 }
 
 static bool parse_fragment(struct slice message, struct lance_manifest *manifest,
                            struct lance_fragment *fragment, struct status *status)
 {
-    struct pool *pool = &manifest->pool;
-    struct wire_field in[FRAGMENT_END];
-    if (!wire_unpack(message, in, FRAGMENT_END) || in[FRAGMENT_ID].value > UINT32_MAX ||
+    struct arena *arena = &manifest->arena;
+    struct pb_field in[FRAGMENT_END];
+    if (!pb_unpack(message, in, FRAGMENT_END) || in[FRAGMENT_ID].value > UINT32_MAX ||
         in[FRAGMENT_ROWS].value > UINT32_MAX)
         return DAMAGED(status, "a fragment is malformed");
     fragment->id = (uint32_t)in[FRAGMENT_ID].value;
     fragment->rows = (uint32_t)in[FRAGMENT_ROWS].value;
-    fragment->has_row_id_column = wire_has(in[FRAGMENT_COLUMN_ROW_IDS]);
-    if (wire_has(in[FRAGMENT_EXTERNAL_ROW_IDS]))
+    fragment->has_row_id_column = pb_has(in[FRAGMENT_COLUMN_ROW_IDS]);
+    if (pb_has(in[FRAGMENT_EXTERNAL_ROW_IDS]))
         manifest->unknown_feature = "row id sequences in files of their own";
 
     struct lance_data_file *files =
-        pool_alloc(pool, wire_count(message, FRAGMENT_FILES), sizeof *files, status);
+        arena_alloc(arena, pb_count(message, FRAGMENT_FILES), sizeof *files, status);
     if (files == NULL)
         return false;
     fragment->files = files;
-    for (struct slice bytes; wire_next(&message, FRAGMENT_FILES, &bytes);) {
-        if (!parse_data_file(bytes, pool, &files[fragment->file_count++], status))
+    for (struct slice bytes; pb_next(&message, FRAGMENT_FILES, &bytes);) {
+        if (!parse_data_file(bytes, arena, &files[fragment->file_count++], status))
             return false;
     }
-    if (wire_has(in[FRAGMENT_DELETIONS]) &&
+    if (pb_has(in[FRAGMENT_DELETIONS]) &&
         !parse_deletions(in[FRAGMENT_DELETIONS].bytes, manifest, fragment, status))
         return false;
-    return copy_bytes(pool, in[FRAGMENT_INLINE_ROW_IDS].bytes, &fragment->row_ids, status);
+    return copy_bytes(arena, in[FRAGMENT_INLINE_ROW_IDS].bytes, &fragment->row_ids, status);
 }
 
 static bool parse_fragments(struct slice message, struct lance_manifest *manifest,
                             struct status *status)
 {
-    manifest->fragments = pool_alloc(&manifest->pool, wire_count(message, MANIFEST_FRAGMENTS),
-                                     sizeof *manifest->fragments, status);
+    manifest->fragments = arena_alloc(&manifest->arena, pb_count(message, MANIFEST_FRAGMENTS),
+                                      sizeof *manifest->fragments, status);
     if (manifest->fragments == NULL)
         return false;
-    for (struct slice bytes; wire_next(&message, MANIFEST_FRAGMENTS, &bytes);) {
+    for (struct slice bytes; pb_next(&message, MANIFEST_FRAGMENTS, &bytes);) {
         struct lance_fragment *fragment = &manifest->fragments[manifest->fragment_count++];
         if (!parse_fragment(bytes, manifest, fragment, status))
             return false;
@@ -257,20 +256,20 @@ static int compare_bases(const void *left, const void *right)
 static bool parse_bases(struct slice message, struct lance_manifest *manifest,
                         struct status *status)
 {
-    struct pool *pool = &manifest->pool;
+    struct arena *arena = &manifest->arena;
     manifest->bases =
-        pool_alloc(pool, wire_count(message, MANIFEST_BASES), sizeof *manifest->bases, status);
+        arena_alloc(arena, pb_count(message, MANIFEST_BASES), sizeof *manifest->bases, status);
     if (manifest->bases == NULL)
         return false;
-    for (struct slice bytes; wire_next(&message, MANIFEST_BASES, &bytes);) {
-        struct wire_field in[BASE_END];
-        if (!wire_unpack(bytes, in, BASE_END))
+    for (struct slice bytes; pb_next(&message, MANIFEST_BASES, &bytes);) {
+        struct pb_field in[BASE_END];
+        if (!pb_unpack(bytes, in, BASE_END))
             return DAMAGED(status, "a base path is malformed");
         struct lance_base *base = &manifest->bases[manifest->base_count++];
         base->id = (uint32_t)in[BASE_ID].value;
         base->is_table = in[BASE_IS_TABLE].value != 0;
-        base->name = pool_text(pool, in[BASE_NAME].bytes, status);
-        base->path = base->name != NULL ? pool_text(pool, in[BASE_PATH].bytes, status) : NULL;
+        base->name = arena_text(arena, in[BASE_NAME].bytes, status);
+        base->path = base->name != NULL ? arena_text(arena, in[BASE_PATH].bytes, status) : NULL;
         if (base->path == NULL)
             return false;
     }
@@ -295,22 +294,22 @@ static bool find_message(struct slice file, struct slice *message, struct status
 static bool parse_message(struct slice message, struct lance_manifest *manifest,
                           struct status *status)
 {
-    struct wire_field in[MANIFEST_END], time[TIMESTAMP_END], format[FORMAT_END];
-    if (!wire_unpack(message, in, MANIFEST_END) ||
-        !wire_unpack(in[MANIFEST_TIMESTAMP].bytes, time, TIMESTAMP_END) ||
-        !wire_unpack(in[MANIFEST_DATA_FORMAT].bytes, format, FORMAT_END))
+    struct pb_field in[MANIFEST_END], time[TIMESTAMP_END], format[FORMAT_END];
+    if (!pb_unpack(message, in, MANIFEST_END) ||
+        !pb_unpack(in[MANIFEST_TIMESTAMP].bytes, time, TIMESTAMP_END) ||
+        !pb_unpack(in[MANIFEST_DATA_FORMAT].bytes, format, FORMAT_END))
         return DAMAGED(status, "the manifest is malformed");
     manifest->version = in[MANIFEST_VERSION].value;
     manifest->committed_at_micros =
         (int64_t)(time[TIMESTAMP_SECONDS].value * 1000000 + time[TIMESTAMP_NANOS].value / 1000);
     manifest->next_row_id = in[MANIFEST_NEXT_ROW_ID].value;
-    if (wire_has(in[MANIFEST_MAX_FRAGMENT_ID]))
+    if (pb_has(in[MANIFEST_MAX_FRAGMENT_ID]))
         manifest->next_fragment_id = in[MANIFEST_MAX_FRAGMENT_ID].value + 1;
     manifest->reader_flags = in[MANIFEST_READER_FLAGS].value;
     manifest->stable_row_ids = (manifest->reader_flags >> FEATURE_STABLE_ROW_IDS & 1) != 0;
-    manifest->file_version = pool_text(&manifest->pool, format[FORMAT_VERSION].bytes, status);
+    manifest->file_version = arena_text(&manifest->arena, format[FORMAT_VERSION].bytes, status);
     return manifest->file_version != NULL &&
-           lance_schema_parse(message, MANIFEST_FIELDS, &manifest->pool, &manifest->schema,
+           lance_schema_parse(message, MANIFEST_FIELDS, &manifest->arena, &manifest->schema,
                               status) &&
            parse_fragments(message, manifest, status) && parse_bases(message, manifest, status);
 }
@@ -327,7 +326,7 @@ bool lance_manifest_parse(struct slice file, struct lance_manifest *manifest, st
 
 void lance_manifest_clear(struct lance_manifest *manifest)
 {
-    pool_clear(&manifest->pool);
+    arena_clear(&manifest->arena);
     *manifest = (struct lance_manifest){0};
 }
 

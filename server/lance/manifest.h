@@ -51,7 +51,7 @@ struct lance_fragment {
     size_t file_count;
 };
 
-/* Everything that it points to lives in `pool`. */
+/* Everything that it points to lives in `arena`. */
 struct lance_manifest {
     uint64_t version;
     int64_t committed_at_micros;
@@ -67,7 +67,7 @@ struct lance_manifest {
     size_t fragment_count;
     struct lance_base *bases; /* sorted by id */
     size_t base_count;
-    struct pool pool;
+    struct arena arena;
 };
 
 /* `file` is all of a manifest file, and is not needed afterwards. On failure there is nothing to

@@ -1,6 +1,6 @@
 #include "lance/page.h"
 
-#include "lance/wire.h"
+#include "lance/pb.h"
 
 enum { PAGE_OFFSETS = 1, PAGE_SIZES = 2, PAGE_ROWS = 3, PAGE_ENCODING = 4, PAGE_END };
 enum { WRAPPER_DIRECT = 2, DIRECT_ANY = 1, ANY_TYPE = 1, ANY_VALUE = 2, ANY_END };
@@ -46,8 +46,8 @@ static bool malformed(struct status *status)
 /* Steps into a message whose one field has to be `number`. */
 static bool enter(struct slice *message, uint32_t number)
 {
-    struct wire_field choice;
-    if (!wire_choice(*message, &choice) || choice.number != number)
+    struct pb_field choice;
+    if (!pb_choice(*message, &choice) || choice.number != number)
         return false;
     *message = choice.bytes;
     return true;
@@ -60,9 +60,9 @@ static uint64_t plain_array_width(struct slice array)
     if (enter(&inner, ARRAY_NULLABLE) && enter(&inner, NULLABLE_NONE) &&
         enter(&inner, NO_NULLS_VALUES))
         array = inner;
-    struct wire_field in[FLAT_END];
-    if (!enter(&array, ARRAY_FLAT) || !wire_unpack(array, in, FLAT_END) ||
-        in[FLAT_BUFFER].bytes.size > 0 || wire_has(in[FLAT_COMPRESSION]) ||
+    struct pb_field in[FLAT_END];
+    if (!enter(&array, ARRAY_FLAT) || !pb_unpack(array, in, FLAT_END) ||
+        in[FLAT_BUFFER].bytes.size > 0 || pb_has(in[FLAT_COMPRESSION]) ||
         in[FLAT_BITS].value % 8 != 0 || in[FLAT_BITS].value / 8 > LANCE_MAX_WIDTH)
         return 0;
     return in[FLAT_BITS].value / 8;
@@ -70,11 +70,11 @@ static uint64_t plain_array_width(struct slice array)
 
 static uint64_t packed_struct_width(struct slice message)
 {
-    struct wire_field in[STRUCT_END];
-    if (!wire_unpack(message, in, STRUCT_END) || in[STRUCT_BUFFER].bytes.size > 0)
+    struct pb_field in[STRUCT_END];
+    if (!pb_unpack(message, in, STRUCT_END) || in[STRUCT_BUFFER].bytes.size > 0)
         return 0;
     uint64_t width = 0;
-    for (struct slice child; wire_next(&message, STRUCT_CHILDREN, &child);) {
+    for (struct slice child; pb_next(&message, STRUCT_CHILDREN, &child);) {
         uint64_t child_width = plain_array_width(child);
         if (child_width == 0)
             return 0;
@@ -85,8 +85,8 @@ static uint64_t packed_struct_width(struct slice message)
 
 static bool parse_array(struct slice message, struct lance_page *page, struct status *status)
 {
-    struct wire_field kind;
-    if (!wire_choice(message, &kind))
+    struct pb_field kind;
+    if (!pb_choice(message, &kind))
         return malformed(status);
     struct slice inner = kind.bytes;
     if (kind.number == ARRAY_NULLABLE && enter(&inner, NULLABLE_ALL)) {
@@ -106,11 +106,11 @@ static bool parse_array(struct slice message, struct lance_page *page, struct st
 static bool parse_constant(struct slice message, size_t buffer_count, struct lance_page *page,
                            struct status *status)
 {
-    struct wire_field in[CONSTANT_END];
-    if (!wire_unpack(message, in, CONSTANT_END))
+    struct pb_field in[CONSTANT_END];
+    if (!pb_unpack(message, in, CONSTANT_END))
         return malformed(status);
     /* Levels take two buffers, and a value that is not in the message takes one. */
-    if (!wire_has(in[CONSTANT_VALUE]) && buffer_count % 2 == 0) {
+    if (!pb_has(in[CONSTANT_VALUE]) && buffer_count % 2 == 0) {
         page->layout = LANCE_LAYOUT_ALL_NULL;
         return true;
     }
@@ -126,10 +126,10 @@ static bool parse_constant(struct slice message, size_t buffer_count, struct lan
 static bool parse_mini_block(struct slice message, struct lance_page *page, struct status *status)
 {
     struct lance_mini_block *block = &page->mini_block;
-    struct wire_field in[MINI_END];
-    if (!wire_unpack(message, in, MINI_END))
+    struct pb_field in[MINI_END];
+    if (!pb_unpack(message, in, MINI_END))
         return malformed(status);
-    if (wire_has(in[MINI_REPETITION]) || wire_has(in[MINI_DEFINITION]))
+    if (pb_has(in[MINI_REPETITION]) || pb_has(in[MINI_DEFINITION]))
         return UNSUPPORTED(status, "mini-block pages with lists or nulls in this column");
     if (!lance_codec_parse(in[MINI_VALUES].bytes, &block->values, status))
         return false;
@@ -139,7 +139,7 @@ static bool parse_mini_block(struct slice message, struct lance_page *page, stru
     page->layout = LANCE_LAYOUT_MINI_BLOCK;
     page->width = block->values.width;
     block->size_width = in[MINI_LARGE_CHUNKS].value != 0 ? 4 : 2;
-    if (!wire_has(in[MINI_DICTIONARY]))
+    if (!pb_has(in[MINI_DICTIONARY]))
         return true;
 
     if (!lance_codec_parse(in[MINI_DICTIONARY].bytes, &block->dictionary, status))
@@ -157,12 +157,12 @@ static bool parse_mini_block(struct slice message, struct lance_page *page, stru
 /* Whether a member of a packed struct is stored as it is: `bits` wide, or behind such a length. */
 static bool is_plain_member(struct slice message, bool has_length, uint64_t bits)
 {
-    struct wire_field in[MEMBER_END], plain[PLAIN_END];
-    return wire_unpack(message, in, MEMBER_END) &&
+    struct pb_field in[MEMBER_END], plain[PLAIN_END];
+    return pb_unpack(message, in, MEMBER_END) &&
            in[has_length ? MEMBER_LENGTH_BITS : MEMBER_BITS].value == bits &&
            enter(&in[MEMBER_ENCODING].bytes, has_length ? ENCODING_VARIABLE : ENCODING_FLAT) &&
-           wire_unpack(in[MEMBER_ENCODING].bytes, plain, PLAIN_END) &&
-           !wire_has(plain[PLAIN_COMPRESSION]);
+           pb_unpack(in[MEMBER_ENCODING].bytes, plain, PLAIN_END) &&
+           !pb_has(plain[PLAIN_COMPRESSION]);
 }
 
 /* Kind, position, size, blob id and URI. */
@@ -173,22 +173,22 @@ static bool is_descriptor_struct(struct slice encoding)
     if (!enter(&encoding, ENCODING_VARIABLE_STRUCT))
         return false;
     for (size_t i = 0; i < COUNT_OF(bits); i++) {
-        if (!wire_next(&encoding, MEMBERS, &member) ||
+        if (!pb_next(&encoding, MEMBERS, &member) ||
             !is_plain_member(member, i == COUNT_OF(bits) - 1, bits[i]))
             return false;
     }
-    return !wire_next(&encoding, MEMBERS, &member);
+    return !pb_next(&encoding, MEMBERS, &member);
 }
 
 static bool parse_full_zip(struct slice message, struct lance_page *page, struct status *status)
 {
-    struct wire_field in[ZIP_END];
-    if (!wire_unpack(message, in, ZIP_END))
+    struct pb_field in[ZIP_END];
+    if (!pb_unpack(message, in, ZIP_END))
         return malformed(status);
     uint64_t level_bits = in[ZIP_DEFINITION_BITS].value;
     if (in[ZIP_REPETITION_BITS].value > 0 || level_bits > 8)
         return UNSUPPORTED(status, "full-zip pages with lists or deep nesting in this column");
-    if (!wire_has(in[ZIP_VALUE_BITS])) {
+    if (!pb_has(in[ZIP_VALUE_BITS])) {
         if (in[ZIP_LENGTH_BITS].value != 32 || !is_descriptor_struct(in[ZIP_VALUES].bytes))
             return UNSUPPORTED(status, "full-zip values other than plain blob descriptors");
         page->layout = LANCE_LAYOUT_DESCRIPTORS;
@@ -210,12 +210,12 @@ static bool parse_full_zip(struct slice message, struct lance_page *page, struct
 static bool parse_layout(struct slice message, size_t buffer_count, struct lance_page *page,
                          struct status *status)
 {
-    struct wire_field layout, blob[BLOB_END];
-    if (!wire_choice(message, &layout))
+    struct pb_field layout, blob[BLOB_END];
+    if (!pb_choice(message, &layout))
         return malformed(status);
     /* Legacy blobs wrap an ordinary page of positions and sizes, which also mark the nulls. */
-    if (layout.number == LAYOUT_BLOB && (!wire_unpack(layout.bytes, blob, BLOB_END) ||
-                                         !wire_choice(blob[BLOB_INNER].bytes, &layout)))
+    if (layout.number == LAYOUT_BLOB &&
+        (!pb_unpack(layout.bytes, blob, BLOB_END) || !pb_choice(blob[BLOB_INNER].bytes, &layout)))
         return malformed(status);
     switch (layout.number) {
     case LAYOUT_MINI_BLOCK:
@@ -232,27 +232,27 @@ static bool parse_layout(struct slice message, size_t buffer_count, struct lance
 bool lance_page_parse(struct slice message, struct lance_page *page, struct status *status)
 {
     *page = (struct lance_page){0};
-    struct wire_field in[PAGE_END], any[ANY_END];
-    if (!wire_unpack(message, in, PAGE_END) || in[PAGE_ROWS].value > UINT32_MAX)
+    struct pb_field in[PAGE_END], any[ANY_END];
+    if (!pb_unpack(message, in, PAGE_END) || in[PAGE_ROWS].value > UINT32_MAX)
         return malformed(status);
     page->rows = (uint32_t)in[PAGE_ROWS].value;
 
-    size_t buffer_count = wire_packed_count(in[PAGE_OFFSETS].bytes);
+    size_t buffer_count = pb_packed_count(in[PAGE_OFFSETS].bytes);
     for (size_t i = 0; i < min_u64(buffer_count, LANCE_MAX_PAGE_BUFFERS); i++) {
-        if (!wire_take_varint(&in[PAGE_OFFSETS].bytes, &page->buffers[i].offset) ||
-            !wire_take_varint(&in[PAGE_SIZES].bytes, &page->buffers[i].size))
+        if (!pb_take_varint(&in[PAGE_OFFSETS].bytes, &page->buffers[i].offset) ||
+            !pb_take_varint(&in[PAGE_SIZES].bytes, &page->buffers[i].size))
             return malformed(status);
     }
 
     struct slice encoding = in[PAGE_ENCODING].bytes;
     if (!enter(&encoding, WRAPPER_DIRECT))
         return UNSUPPORTED(status, "pages whose encoding is stored elsewhere");
-    if (!enter(&encoding, DIRECT_ANY) || !wire_unpack(encoding, any, ANY_END))
+    if (!enter(&encoding, DIRECT_ANY) || !pb_unpack(encoding, any, ANY_END))
         return malformed(status);
     struct slice type = any[ANY_TYPE].bytes;
-    if (wire_equals(type, "/lance.encodings.ArrayEncoding"))
+    if (pb_equals(type, "/lance.encodings.ArrayEncoding"))
         return parse_array(any[ANY_VALUE].bytes, page, status);
-    if (wire_equals(type, "/lance.encodings21.PageLayout"))
+    if (pb_equals(type, "/lance.encodings21.PageLayout"))
         return parse_layout(any[ANY_VALUE].bytes, buffer_count, page, status);
     if (type.size == 0)
         return malformed(status);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "lance/wire.h"
+#include "lance/pb.h"
 
 enum { SEQUENCE_SEGMENTS = 1, SEQUENCE_END };
 enum {
@@ -106,8 +106,8 @@ struct id_array {
 
 static bool parse_array(struct slice message, struct id_array *array, struct status *status)
 {
-    struct wire_field kind, in[ARRAY_END];
-    if (!wire_choice(message, &kind) || !wire_has(kind) || !wire_unpack(kind.bytes, in, ARRAY_END))
+    struct pb_field kind, in[ARRAY_END];
+    if (!pb_choice(message, &kind) || !pb_has(kind) || !pb_unpack(kind.bytes, in, ARRAY_END))
         return malformed(status);
     if (kind.number > ARRAY_U64)
         return UNSUPPORTED(status, "row id arrays of kind %u", kind.number);
@@ -167,15 +167,15 @@ static bool add_bitmap(struct row_id_index *index, uint64_t start, uint64_t stop
 
 static bool add_segment(struct row_id_index *index, struct slice message, struct status *status)
 {
-    struct wire_field kind, in[RANGE_END];
-    if (!wire_choice(message, &kind) || !wire_has(kind))
+    struct pb_field kind, in[RANGE_END];
+    if (!pb_choice(message, &kind) || !pb_has(kind))
         return malformed(status);
     if (kind.number > SEGMENT_ARRAY)
         return UNSUPPORTED(status, "row id segments of kind %u", kind.number);
     if (kind.number == SEGMENT_SORTED_ARRAY || kind.number == SEGMENT_ARRAY)
         return add_array(index, kind.bytes, status);
 
-    if (!wire_unpack(kind.bytes, in, RANGE_END) || in[RANGE_START].value > in[RANGE_STOP].value)
+    if (!pb_unpack(kind.bytes, in, RANGE_END) || in[RANGE_START].value > in[RANGE_STOP].value)
         return malformed(status);
     uint64_t start = in[RANGE_START].value, stop = in[RANGE_STOP].value;
     if (kind.number == SEGMENT_WITH_HOLES)
@@ -188,10 +188,10 @@ static bool add_segment(struct row_id_index *index, struct slice message, struct
 bool row_id_index_add_sequence(struct row_id_index *index, struct slice message,
                                struct status *status)
 {
-    struct wire_field in[SEQUENCE_END];
-    if (!wire_unpack(message, in, SEQUENCE_END))
+    struct pb_field in[SEQUENCE_END];
+    if (!pb_unpack(message, in, SEQUENCE_END))
         return malformed(status);
-    for (struct slice segment; wire_next(&message, SEQUENCE_SEGMENTS, &segment);) {
+    for (struct slice segment; pb_next(&message, SEQUENCE_SEGMENTS, &segment);) {
         if (!add_segment(index, segment, status))
             return false;
     }

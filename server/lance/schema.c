@@ -1,6 +1,6 @@
 #include "lance/schema.h"
 
-#include "lance/wire.h"
+#include "lance/pb.h"
 
 enum {
     FIELD_NAME = 2,
@@ -27,27 +27,27 @@ struct ancestry {
 
 static bool parse_blob_marks(struct slice message, enum lance_field_blob *blob)
 {
-    for (struct slice bytes; wire_next(&message, FIELD_METADATA, &bytes);) {
-        struct wire_field entry[ENTRY_END];
-        if (!wire_unpack(bytes, entry, ENTRY_END))
+    for (struct slice bytes; pb_next(&message, FIELD_METADATA, &bytes);) {
+        struct pb_field entry[ENTRY_END];
+        if (!pb_unpack(bytes, entry, ENTRY_END))
             return false;
         struct slice key = entry[ENTRY_KEY].bytes;
-        if (wire_equals(key, "ARROW:extension:name") &&
-            wire_equals(entry[ENTRY_VALUE].bytes, BLOB_V2_EXTENSION))
+        if (pb_equals(key, "ARROW:extension:name") &&
+            pb_equals(entry[ENTRY_VALUE].bytes, BLOB_V2_EXTENSION))
             *blob = LANCE_FIELD_BLOB_V2;
-        else if (wire_equals(key, "lance-encoding:blob") && *blob == LANCE_FIELD_PLAIN)
+        else if (pb_equals(key, "lance-encoding:blob") && *blob == LANCE_FIELD_PLAIN)
             *blob = LANCE_FIELD_BLOB_LEGACY;
     }
     return true;
 }
 
-static const char *make_path(const struct lance_field *parent, const char *name, struct pool *pool,
-                             struct status *status)
+static const char *make_path(const struct lance_field *parent, const char *name,
+                             struct arena *arena, struct status *status)
 {
     bool quoted = strpbrk(name, ".`") != NULL;
     size_t name_size = quoted ? 2 * strlen(name) + 2 : strlen(name);
     char *path =
-        pool_alloc(pool, (parent ? strlen(parent->path) + 1 : 0) + name_size + 1, 1, status);
+        arena_alloc(arena, (parent ? strlen(parent->path) + 1 : 0) + name_size + 1, 1, status);
     if (path == NULL)
         return NULL;
     char *end = parent != NULL ? stpcpy(stpcpy(path, parent->path), ".") : path;
@@ -64,14 +64,14 @@ static const char *make_path(const struct lance_field *parent, const char *name,
 }
 
 /* Leaves the new field at the end of `above`. */
-static bool parse_field(struct slice message, struct ancestry *above, struct pool *pool,
+static bool parse_field(struct slice message, struct ancestry *above, struct arena *arena,
                         struct status *status)
 {
-    struct wire_field in[FIELD_END];
+    struct pb_field in[FIELD_END];
     enum lance_field_blob blob = LANCE_FIELD_PLAIN;
-    if (!wire_unpack(message, in, FIELD_END) || !parse_blob_marks(message, &blob))
+    if (!pb_unpack(message, in, FIELD_END) || !parse_blob_marks(message, &blob))
         return DAMAGED(status, "a field of the schema is malformed");
-    if (wire_equals(in[FIELD_EXTENSION].bytes, BLOB_V2_EXTENSION))
+    if (pb_equals(in[FIELD_EXTENSION].bytes, BLOB_V2_EXTENSION))
         blob = LANCE_FIELD_BLOB_V2;
 
     int32_t id = (int32_t)in[FIELD_ID].value;
@@ -84,9 +84,9 @@ static bool parse_field(struct slice message, struct ancestry *above, struct poo
         return UNSUPPORTED(status, "a schema that is nested more than %d deep", MAX_DEPTH);
     const struct lance_field *parent = above->count > 0 ? &above->fields[above->count - 1] : NULL;
 
-    const char *name = pool_text(pool, in[FIELD_NAME].bytes, status);
-    const char *type = name != NULL ? pool_text(pool, in[FIELD_TYPE].bytes, status) : NULL;
-    const char *path = type != NULL ? make_path(parent, name, pool, status) : NULL;
+    const char *name = arena_text(arena, in[FIELD_NAME].bytes, status);
+    const char *type = name != NULL ? arena_text(arena, in[FIELD_TYPE].bytes, status) : NULL;
+    const char *path = type != NULL ? make_path(parent, name, arena, status) : NULL;
     if (path == NULL)
         return false;
     above->fields[above->count] = (struct lance_field){
@@ -105,17 +105,17 @@ static bool parse_field(struct slice message, struct ancestry *above, struct poo
     return true;
 }
 
-bool lance_schema_parse(struct slice message, uint32_t number, struct pool *pool,
+bool lance_schema_parse(struct slice message, uint32_t number, struct arena *arena,
                         struct lance_schema *schema, struct status *status)
 {
     schema->count = 0;
-    schema->fields = pool_alloc(pool, wire_count(message, number), sizeof *schema->fields, status);
+    schema->fields = arena_alloc(arena, pb_count(message, number), sizeof *schema->fields, status);
     if (schema->fields == NULL)
         return false;
 
     struct ancestry above = {0};
-    for (struct slice bytes; wire_next(&message, number, &bytes);) {
-        if (!parse_field(bytes, &above, pool, status))
+    for (struct slice bytes; pb_next(&message, number, &bytes);) {
+        if (!parse_field(bytes, &above, arena, status))
             return false;
         if (above.blob_depth == 0 || above.blob_depth == above.count)
             schema->fields[schema->count++] = above.fields[above.count - 1];

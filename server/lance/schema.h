@@ -21,7 +21,7 @@ struct lance_schema {
     size_t count;
 };
 
-/* Reads the Field messages that `message`, which wire_unpack() has accepted, holds under `number`.
- * The result lives in `pool`. */
-bool lance_schema_parse(struct slice message, uint32_t number, struct pool *pool,
+/* Reads the Field messages that `message`, which pb_unpack() has accepted, holds under `number`.
+ * The result lives in `arena`. */
+bool lance_schema_parse(struct slice message, uint32_t number, struct arena *arena,
                         struct lance_schema *schema, struct status *status);

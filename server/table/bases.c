@@ -53,7 +53,7 @@ static char *beside(const struct branch *branch, const struct lance_base *record
 }
 
 /* Adopts `location`, which may be NULL. */
-static bool set_location(struct base *base, char *location, struct pool *pool,
+static bool set_location(struct base *base, char *location, struct arena *arena,
                          struct status *status)
 {
     const char *name = location != NULL ? location : base->recorded->path;
@@ -61,7 +61,7 @@ static bool set_location(struct base *base, char *location, struct pool *pool,
     if (location == NULL)
         return true;
     size_t size = strlen(location) + 1;
-    char *copy = pool_alloc(pool, size, 1, status);
+    char *copy = arena_alloc(arena, size, 1, status);
     if (copy != NULL)
         base->location = memcpy(copy, location, size);
     free(location);
@@ -82,7 +82,7 @@ static bool relocate_ancestors(struct snapshot *snapshot, const struct branch *b
         struct branch ancestor = *branch;
         ancestor.name = recorded->name;
         if (!set_location(&snapshot->bases[i], branch_location(&ancestor, ""),
-                          &snapshot->manifest.pool, status))
+                          &snapshot->manifest.arena, status))
             return false;
         if (!is_branch)
             break;
@@ -95,9 +95,9 @@ bool bases_resolve(struct snapshot *snapshot, const struct branch *branch, struc
     struct lance_manifest *manifest = &snapshot->manifest;
     snapshot->home.is_table = true;
     snapshot->bases =
-        pool_alloc(&manifest->pool, manifest->base_count, sizeof *snapshot->bases, status);
+        arena_alloc(&manifest->arena, manifest->base_count, sizeof *snapshot->bases, status);
     if (snapshot->bases == NULL ||
-        !set_location(&snapshot->home, branch_location(branch, ""), &manifest->pool, status))
+        !set_location(&snapshot->home, branch_location(branch, ""), &manifest->arena, status))
         return false;
 
     char *table = table_location(branch, "");
@@ -114,7 +114,7 @@ bool bases_resolve(struct snapshot *snapshot, const struct branch *branch, struc
         names_table |= location != NULL && strcmp(location, table) == 0;
         has_stray_branch |= is_branch && !(location != NULL && location_is_within(location, table));
         snapshot->bases[i] = (struct base){.is_table = recorded->is_table, .recorded = recorded};
-        ok = set_location(&snapshot->bases[i], location, &manifest->pool, status);
+        ok = set_location(&snapshot->bases[i], location, &manifest->arena, status);
     }
     free(table);
     bool has_moved = branch->name[0] != '\0' && (!names_table || has_stray_branch);

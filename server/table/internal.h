@@ -33,7 +33,7 @@ struct fragment_number {
     uint32_t position; /* in the manifest */
 };
 
-/* The arrays and strings live in the manifest's pool. */
+/* The arrays and strings live in the manifest's arena. */
 struct snapshot {
     struct meta_entry entry;
     atomic_bool is_renewing;

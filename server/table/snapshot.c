@@ -33,9 +33,9 @@ static bool index_fragments(struct snapshot *snapshot, struct status *status)
 {
     struct lance_manifest *manifest = &snapshot->manifest;
     size_t count = manifest->fragment_count;
-    struct fragment_number *by_id = pool_alloc(&manifest->pool, count, sizeof *by_id, status);
+    struct fragment_number *by_id = arena_alloc(&manifest->arena, count, sizeof *by_id, status);
     uint64_t *before =
-        by_id != NULL ? pool_alloc(&manifest->pool, count, sizeof *before, status) : NULL;
+        by_id != NULL ? arena_alloc(&manifest->arena, count, sizeof *before, status) : NULL;
     if (before == NULL)
         return false;
 
@@ -64,11 +64,11 @@ static bool describe_columns(struct snapshot *snapshot, struct status *status)
         [LANCE_FIELD_BLOB_V2] = COLUMN_BLOB_V2,
     };
     const struct lance_schema *schema = &snapshot->manifest.schema;
-    struct pool *pool = &snapshot->manifest.pool;
-    struct column_info *columns = pool_alloc(pool, schema->count, sizeof *columns, status);
+    struct arena *arena = &snapshot->manifest.arena;
+    struct column_info *columns = arena_alloc(arena, schema->count, sizeof *columns, status);
     if (columns == NULL)
         return false;
-    snapshot->columns = pool_alloc(pool, schema->count, sizeof *snapshot->columns, status);
+    snapshot->columns = arena_alloc(arena, schema->count, sizeof *snapshot->columns, status);
     if (snapshot->columns == NULL)
         return false;
     for (size_t i = 0; i < schema->count; i++) {
@@ -92,14 +92,14 @@ bool snapshot_prepare(struct snapshot *snapshot, const char *table, const char *
 {
     struct lance_manifest *manifest = &snapshot->manifest;
     struct token token = {manifest->version, snapshot->hash, slice_of(branch)};
-    uint8_t *encoded = pool_alloc(&manifest->pool, token_size(&token), 1, status);
+    uint8_t *encoded = arena_alloc(&manifest->arena, token_size(&token), 1, status);
     if (encoded == NULL)
         return false;
     token_encode(&token, encoded);
 
     snapshot->info = (struct snapshot_info){
-        .table = pool_text(&manifest->pool, slice_of(table), status),
-        .branch = pool_text(&manifest->pool, token.branch, status),
+        .table = arena_text(&manifest->arena, slice_of(table), status),
+        .branch = arena_text(&manifest->arena, token.branch, status),
         .version = manifest->version,
         .token = {encoded, token_size(&token)},
         .committed_at_micros = manifest->committed_at_micros,

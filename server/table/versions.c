@@ -132,7 +132,7 @@ static struct meta_entry *read_snapshot(const struct meta_query *query, struct s
         return NULL;
     }
     return meta_entry_init(&snapshot->entry, &query->key,
-                           sizeof *snapshot + snapshot->manifest.pool.footprint +
+                           sizeof *snapshot + snapshot->manifest.arena.footprint +
                                file_handle_size(snapshot->object));
 }
 

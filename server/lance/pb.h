@@ -7,33 +7,33 @@
 #include "base/bytes.h"
 
 /* An absent field is all zeros, which is also protobuf's default. */
-struct wire_field {
+struct pb_field {
     uint32_t number;
     uint64_t value;     /* of a varint */
     struct slice bytes; /* of a length-delimited field, borrowed from the message */
 };
 
-static inline bool wire_has(struct wire_field field)
+static inline bool pb_has(struct pb_field field)
 {
     return field.number != 0;
 }
 
 /* Consumes one varint from the front of `rest`. */
-bool wire_take_varint(struct slice *rest, uint64_t *value);
+bool pb_take_varint(struct slice *rest, uint64_t *value);
 
 /* Checks the framing of `message` and sets fields[n] to the last field numbered n, for each n below
  * `count`. Other fields are skipped. */
-bool wire_unpack(struct slice message, struct wire_field *fields, size_t count);
+bool pb_unpack(struct slice message, struct pb_field *fields, size_t count);
 
 /* For a message that is one `oneof`: its last field, or an absent one if it is empty. */
-bool wire_choice(struct slice message, struct wire_field *choice);
+bool pb_choice(struct slice message, struct pb_field *choice);
 
-/* For repeated fields of a message that wire_unpack() has accepted. wire_next() consumes `rest` up
+/* For repeated fields of a message that pb_unpack() has accepted. pb_next() consumes `rest` up
  * to and including the next field of that number. */
-size_t wire_count(struct slice message, uint32_t number);
-bool wire_next(struct slice *rest, uint32_t number, struct slice *bytes);
+size_t pb_count(struct slice message, uint32_t number);
+bool pb_next(struct slice *rest, uint32_t number, struct slice *bytes);
 
 /* How many varints a packed field holds. */
-size_t wire_packed_count(struct slice packed);
+size_t pb_packed_count(struct slice packed);
 
-bool wire_equals(struct slice bytes, const char *text);
+bool pb_equals(struct slice bytes, const char *text);

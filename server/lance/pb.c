@@ -1,10 +1,10 @@
-#include "lance/wire.h"
+#include "lance/pb.h"
 
 #include "lance/checked.h"
 
 enum wire_type { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 = 5 };
 
-bool wire_take_varint(struct slice *rest, uint64_t *value)
+bool pb_take_varint(struct slice *rest, uint64_t *value)
 {
     *value = 0;
     for (unsigned shift = 0; shift < 64 && rest->size > 0; shift += 7) {
@@ -17,20 +17,20 @@ bool wire_take_varint(struct slice *rest, uint64_t *value)
     return false;
 }
 
-static bool take_field(struct slice *rest, struct wire_field *field)
+static bool take_field(struct slice *rest, struct pb_field *field)
 {
     uint64_t tag;
-    if (!wire_take_varint(rest, &tag) || tag >> 3 == 0 || tag > UINT32_MAX)
+    if (!pb_take_varint(rest, &tag) || tag >> 3 == 0 || tag > UINT32_MAX)
         return false;
-    *field = (struct wire_field){.number = (uint32_t)(tag >> 3)};
+    *field = (struct pb_field){.number = (uint32_t)(tag >> 3)};
 
     uint64_t size;
     struct slice fixed;
     switch (tag & 7) {
     case WIRE_VARINT:
-        return wire_take_varint(rest, &field->value);
+        return pb_take_varint(rest, &field->value);
     case WIRE_BYTES:
-        return wire_take_varint(rest, &size) && slice_take(rest, size, &field->bytes);
+        return pb_take_varint(rest, &size) && slice_take(rest, size, &field->bytes);
     case WIRE_FIXED64:
         return slice_take(rest, 8, &fixed);
     case WIRE_FIXED32:
@@ -40,11 +40,11 @@ static bool take_field(struct slice *rest, struct wire_field *field)
     }
 }
 
-bool wire_unpack(struct slice message, struct wire_field *fields, size_t count)
+bool pb_unpack(struct slice message, struct pb_field *fields, size_t count)
 {
     memset(fields, 0, count * sizeof *fields);
     while (message.size > 0) {
-        struct wire_field field;
+        struct pb_field field;
         if (!take_field(&message, &field))
             return false;
         if (field.number < count)
@@ -53,9 +53,9 @@ bool wire_unpack(struct slice message, struct wire_field *fields, size_t count)
     return true;
 }
 
-bool wire_choice(struct slice message, struct wire_field *choice)
+bool pb_choice(struct slice message, struct pb_field *choice)
 {
-    *choice = (struct wire_field){0};
+    *choice = (struct pb_field){0};
     while (message.size > 0) {
         if (!take_field(&message, choice))
             return false;
@@ -63,17 +63,17 @@ bool wire_choice(struct slice message, struct wire_field *choice)
     return true;
 }
 
-size_t wire_count(struct slice message, uint32_t number)
+size_t pb_count(struct slice message, uint32_t number)
 {
     size_t count = 0;
-    for (struct slice bytes; wire_next(&message, number, &bytes);)
+    for (struct slice bytes; pb_next(&message, number, &bytes);)
         count++;
     return count;
 }
 
-bool wire_next(struct slice *rest, uint32_t number, struct slice *bytes)
+bool pb_next(struct slice *rest, uint32_t number, struct slice *bytes)
 {
-    for (struct wire_field field; take_field(rest, &field);) {
+    for (struct pb_field field; take_field(rest, &field);) {
         if (field.number == number) {
             *bytes = field.bytes;
             return true;
@@ -82,7 +82,7 @@ bool wire_next(struct slice *rest, uint32_t number, struct slice *bytes)
     return false;
 }
 
-size_t wire_packed_count(struct slice packed)
+size_t pb_packed_count(struct slice packed)
 {
     size_t count = 0;
     for (size_t i = 0; i < packed.size; i++)
@@ -90,7 +90,7 @@ size_t wire_packed_count(struct slice packed)
     return count;
 }
 
-bool wire_equals(struct slice bytes, const char *text)
+bool pb_equals(struct slice bytes, const char *text)
 {
     return bytes.size == strlen(text) &&
            (bytes.size == 0 || memcmp(bytes.data, text, bytes.size) == 0);

@@ -12,7 +12,7 @@ static const uint64_t DELAY_WITHOUT_SAMPLES = 500 * MILLISECOND;
 static const uint64_t REQUESTS_PER_HEDGE = 25;
 static const uint64_t BURST = 24; /* hedges */
 
-enum { MAX_SILENT_NEIGHBOURS = 4, DELAYS_IN_A_CROWD = 4 };
+enum { MAX_SILENT_NEIGHBOURS = 6, DELAYS_IN_A_CROWD = 4 };
 
 void latency_record(struct latency *latency, uint64_t sample)
 {
@@ -41,7 +41,7 @@ uint64_t hedge_delay(const struct latency *latency, size_t running)
     /* A higher percentile would be set by the very stalls that hedging is to cut short. */
     uint64_t p90 = latency->sorted[(size - 1) * 9 / 10];
     /* Few requests get a first hedge, so a second that comes too soon costs next to nothing. */
-    return running > 1 ? p90 + MARGIN / 2 : 2 * p90 + MARGIN;
+    return running > 1 ? p90 + MARGIN / 4 : p90 + max_u64(p90, MARGIN);
 }
 
 bool hedge_is_straggler(uint64_t silence, uint64_t delay, size_t silent_neighbours)

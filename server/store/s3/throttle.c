@@ -6,13 +6,13 @@
 #include "base/util.h"
 
 static const uint64_t WINDOW = 250 * MILLISECOND;
-/* A window with refusals stays open until it has enough answers to judge them by. */
+static const uint64_t SHORTEST_WINDOW = 50 * MILLISECOND;
 static const uint64_t LONGEST_WINDOW = SECOND;
 static const uint64_t ENOUGH_ANSWERS = 32;
 /* Turns that went unused may be made up for this long, as timers are not exact. */
 static const uint64_t SLACK = 20 * MILLISECOND;
 static const uint64_t LIFT_AFTER_CALM = 5 * SECOND;
-static const double LIFT_AFTER_GROWTH = 16;
+static const double LIFT_AFTER_GROWTH = 4;
 static const double MIN_RATE = 20;
 
 /* More than one in eight, by a margin that chance hardly ever reaches. */
@@ -22,13 +22,14 @@ static bool is_flood(const struct throttle_window *window)
     return (double)window->refused > answered / 8 + 1.5 * sqrt(answered) + 1;
 }
 
-/* To a little under the part of `rate` that was accepted. */
-static void lower(struct throttle *throttle, double rate, uint64_t now)
+/* To a little under the part of `rate` that was accepted, which it returns. */
+static double lower(struct throttle *throttle, double rate, uint64_t now)
 {
     const struct throttle_window *window = &throttle->window;
-    double accepted = 1 - (double)window->refused / (double)window->answered;
-    throttle->rate = fmax(MIN_RATE, 0.95 * rate * accepted);
+    double accepted = rate * (1 - (double)window->refused / (double)window->answered);
+    throttle->rate = fmax(MIN_RATE, 0.95 * accepted);
     throttle->last_lowered = now;
+    return accepted;
 }
 
 static void judge_window(struct throttle *throttle, uint64_t now)
@@ -39,13 +40,17 @@ static void judge_window(struct throttle *throttle, uint64_t now)
         /* A window is closed late only if nothing was sent in the meantime. */
         uint64_t length = min_u64(now - window->start, LONGEST_WINDOW);
         double sent = (double)window->sent * (double)SECOND / (double)length;
-        lower(throttle, throttle->rate > 0 ? fmin(throttle->rate, sent) : sent, now);
-        throttle->rate_at_cut = throttle->rate;
+        throttle->accepted_in_flood =
+            lower(throttle, throttle->rate > 0 ? fmin(throttle->rate, sent) : sent, now);
         throttle->trimmed = false;
+    } else if (throttle->rate >= LIFT_AFTER_GROWTH * throttle->accepted_in_flood) {
+        throttle->rate = 0; /* at once after an outage, which says nothing about rates */
     } else if (window->refused == 0) {
-        throttle->rate *= 1 + fmin(0.02 * throttle->clean_windows, 0.25);
+        /* Slowly near the rate that was last refused, and fast once that looks wrong. */
+        double streak = throttle->clean_windows;
+        throttle->rate *= 1 + 0.003 * streak * streak;
         throttle->trimmed = false;
-    } else if (throttle->trimmed) {
+    } else if (throttle->trimmed && window->refused <= window->answered / 7) {
         throttle->rate *= 1.1;
     } else if (throttle->rate > 0) {
         lower(throttle, throttle->rate, now);
@@ -53,16 +58,22 @@ static void judge_window(struct throttle *throttle, uint64_t now)
     }
 }
 
+/* A window stays open until it has enough answers to be judged by. */
+static uint64_t window_length(const struct throttle_window *window)
+{
+    if (window->answered < ENOUGH_ANSWERS)
+        return window->refused > 0 ? LONGEST_WINDOW : WINDOW;
+    return window->refused > window->answered / 2 ? SHORTEST_WINDOW : WINDOW;
+}
+
 void throttle_advance(struct throttle *throttle, uint64_t now)
 {
     const struct throttle_window *window = &throttle->window;
-    bool undecided = window->refused > 0 && window->answered < ENOUGH_ANSWERS;
-    if (now < window->start + (undecided ? LONGEST_WINDOW : WINDOW))
+    if (now < window->start + window_length(window))
         return;
     if (window->answered > 0)
         judge_window(throttle, now);
-    if (now >= throttle->last_refusal + LIFT_AFTER_CALM ||
-        throttle->rate >= LIFT_AFTER_GROWTH * throttle->rate_at_cut)
+    if (now >= throttle->last_refusal + LIFT_AFTER_CALM)
         throttle->rate = 0;
     throttle->window = (struct throttle_window){.start = now};
 }

@@ -13,9 +13,9 @@
 
 /* Starts as zeros, which is no limit. */
 struct throttle {
-    double rate;        /* requests a second, or 0 */
-    double rate_at_cut; /* what the last flood of refusals left */
-    uint64_t next_turn; /* when the requests admitted so far will have been paid for */
+    double rate;              /* requests a second, or 0 */
+    double accepted_in_flood; /* the rate that got through the last flood of refusals */
+    uint64_t next_turn;       /* when the requests admitted so far will have been paid for */
     uint64_t last_lowered;
     uint64_t last_refusal;
     unsigned clean_windows;

@@ -144,6 +144,7 @@ def test_a_failed_renewal_leaves_the_keys_in_use(rig):
     rig.mock.scripted = [(403, "")]
     wait_until(lambda: "HTTP 403" in store.log, "the renewal fails")
     assert rig.read(store) == first
+    assert "/container" not in store.log
     wait_until(lambda: len(rig.mock.issued) == 2, "the renewal is tried again")
 
 

@@ -83,7 +83,7 @@ static int should_stop(void *context, curl_off_t a, curl_off_t b, curl_off_t c, 
 }
 
 /* Only the error's code is shown: the rest of the body may repeat the token. */
-static void explain_refusal(const char *url, long http_status, const char *body,
+static void explain_refusal(const char *server, long http_status, const char *body,
                             struct status *status)
 {
     char *code = xml_find(slice_of(body), "/Error/Code");
@@ -91,7 +91,7 @@ static void explain_refusal(const char *url, long http_status, const char *body,
     bool passing = http_status >= 500 || http_status == 429 || strcmp(shown, "Throttling") == 0 ||
                    strcmp(shown, "IDPCommunicationError") == 0;
     status_set(status, passing ? STATUS_UNAVAILABLE : STATUS_PERMISSION_DENIED,
-               "%s answered HTTP %ld%s%.64s", url, http_status, code != NULL ? " " : "", shown);
+               "%s answered HTTP %ld%s%.64s", server, http_status, code != NULL ? " " : "", shown);
     free(shown);
     free(code);
 }
@@ -131,11 +131,12 @@ static char *perform(const struct fetch *fetch, struct call call)
     char *text = (char *)body.data;
     if (result == CURLE_OK && http_status == 200)
         return text;
+    /* On ECS, whoever knows the URL's path can have the keys. */
+    const char *server = fetch->source->kind == KEYS_CONTAINER ? "its agent" : call.url;
     if (result == CURLE_OK)
-        explain_refusal(call.url, http_status, text, fetch->status);
+        explain_refusal(server, http_status, text, fetch->status);
     else
-        status_set(fetch->status, STATUS_UNAVAILABLE, "%s: %s", call.url,
-                   curl_easy_strerror(result));
+        status_set(fetch->status, STATUS_UNAVAILABLE, "%s: %s", server, curl_easy_strerror(result));
     secret_free(text);
     return NULL;
 }

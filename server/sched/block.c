@@ -174,7 +174,7 @@ struct block *block_acquire_locked(struct sched_client *client, struct object *o
     if (block->pins++ == 0 && block->fetch != NULL)
         fetch_want_locked(block->fetch);
     if (block->in_cache)
-        policy_hit(&sched->cache, &block->cache_entry);
+        policy_hit_part(&sched->cache, &block->cache_entry, min_u64(end, next->end) - offset);
     if (list_is_linked(&block->queue_link))
         queue_share_locked(client, block);
     return block;

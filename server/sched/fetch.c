@@ -82,7 +82,7 @@ static void succeed(struct fetch *fetch)
     queue_dispatch_locked(sched);
     sched_unlock(sched);
     fetch->step.run = write_to_disk_cache;
-    workers_submit(sched->disk_workers, &fetch->step);
+    workers_submit(sched->cache_writer, &fetch->step);
 }
 
 static void fail(struct fetch *fetch)

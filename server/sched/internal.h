@@ -63,6 +63,7 @@ struct sched {
     struct sched_options options;
     struct loops *loops;
     struct workers *disk_workers;
+    struct workers *cache_writer; /* one thread: writes to the disk cache take turns anyway */
     struct pool *pool;
     size_t block_size;
     struct sched_client *metadata_client;

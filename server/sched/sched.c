@@ -17,6 +17,7 @@ struct sched *sched_new(const struct sched_options *options, struct loops *loops
     sched->options = *options;
     sched->loops = loops;
     sched->disk_workers = disk_workers;
+    sched->cache_writer = workers_new("blobd-cache", 1);
     sched->pool = pool_new(min_u64(options->io_memory / 2, MAX_IDLE_BUFFERS));
     /* Small enough that even a small budget has room for many clients at once. */
     uint64_t size = clamp_u64(options->io_memory / 128, 16 * KIB, POOL_MAX_BUFFER);
@@ -42,6 +43,7 @@ void sched_free(struct sched *sched)
 {
     if (sched == NULL)
         return;
+    workers_free(sched->cache_writer);
     sched_client_release(sched->metadata_client);
     blocks_clear_cache_locked(sched);
     assert(sched->budget.used == 0 && sched->sources.count == 0);

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.support import SAMPLES
+from tests.support.daemon import Daemon
+from tests.support.minio import Minio
+
+
+@pytest.fixture(scope="session")
+def minio():
+    with Minio() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """A daemon on the sample tables, which no test may change."""
+    with Daemon(SAMPLES) as daemon:
+        yield daemon

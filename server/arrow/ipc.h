@@ -1,0 +1,17 @@
+/* Writes an uncompressed Arrow IPC stream: a schema, any number of batches, and the end marker.
+ * Each call appends whole messages to `out`, and none depends on an earlier one. */
+#pragma once
+
+#include "arrow/array.h"
+
+#define ARROW_STREAM_MEDIA_TYPE "application/vnd.apache.arrow.stream"
+
+void arrow_write_schema(struct buffer *out, const struct arrow_field *schema);
+/* The batch's dictionaries go ahead of it, and replace those of the batch before. */
+void arrow_write_batch(struct buffer *out, const struct arrow_array *batch);
+void arrow_write_end(struct buffer *out);
+
+/* For bytes that are sent from somewhere else: writes a batch whose one column is large binary, up
+ * to where that column's values start. Only its validity and offsets are used. Returns how many
+ * zeros, fewer than 8, have to follow the values. */
+size_t arrow_write_binary_head(struct buffer *out, const struct arrow_array *column);

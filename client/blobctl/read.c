@@ -54,8 +54,9 @@ static bool load_requests(const char *name, struct request_list *requests)
     struct status status;
     bool ok = load(name, &text, &status) && request_file_parse(&text, requests, &status);
     buffer_clear(&text);
-    if (!ok)
-        complain("%s: %s", strcmp(name, "-") == 0 ? "standard input" : name, status.message);
+    if (!ok || requests->count == 0)
+        complain("%s: %s", strcmp(name, "-") == 0 ? "standard input" : name,
+                 ok ? "it holds no requests" : status.message);
     return ok;
 }
 

@@ -105,11 +105,11 @@ static bool parse_number(struct cell cell, enum field field, uint64_t *number,
     const char *cause = "is not a whole number in plain digits";
     if (consists_of(cell, "0123456789"))
         cause = "is larger than 2^64 - 1";
-    else if (cell.text[0] == '-')
+    else if (cell.length > 1 && cell.text[0] == '-')
         cause = "is negative";
     else if (isdigit((uint8_t)cell.text[0]) && consists_of(cell, "0123456789.,+eE") &&
              !consists_of(cell, "0123456789.,+"))
-        cause = "has been rounded, as spreadsheets do: export the column as text, with every digit";
+        cause = "has an exponent, so it may have been rounded: export the column with every digit";
     return INVALID(status, "the %s \"%.*s\" %s", FIELD_NAMES[field], SHOWN(cell), cause);
 }
 
@@ -145,18 +145,29 @@ static bool add_request(struct request_list *list, const struct layout *layout,
     return true;
 }
 
-/* The caller frees the text. A real keeps an exponent, and is refused: it may have been rounded. */
-static struct cell cell_of_json(const json_t *value)
+/* jansson does not say how a real was spelled, so look at the whole line. */
+static bool has_exponent(struct cell line)
+{
+    for (size_t i = 1; i < line.length; i++) {
+        if (tolower((uint8_t)line.text[i]) == 'e' && isdigit((uint8_t)line.text[i - 1]))
+            return true;
+    }
+    return false;
+}
+
+/* Spells a value as a CSV file would, so that one set of rules judges both. Free the text. */
+static struct cell cell_of_json(const json_t *value, struct cell line)
 {
     char *text = json_is_string(value) ? xstrdup(json_string_value(value))
                  : json_is_null(value) ? xstrdup("")
-                 : json_is_real(value) ? xasprintf("%.2e", json_real_value(value))
-                                       : json_dumps(value, JSON_ENCODE_ANY);
+                 : json_is_real(value) && has_exponent(line)
+                     ? xasprintf("%.2e", json_real_value(value))
+                     : json_dumps(value, JSON_ENCODE_ANY);
     return (struct cell){text, text != NULL ? strlen(text) : 0};
 }
 
-static bool add_json_request(struct request_list *list, json_t *value, size_t line,
-                             struct status *status)
+static bool add_json_request(struct request_list *list, json_t *value, struct cell text,
+                             size_t line, struct status *status)
 {
     size_t count = json_is_array(value) ? json_array_size(value) : json_object_size(value);
     struct cell *names = xcalloc(count + 1, sizeof *names);
@@ -166,7 +177,8 @@ static bool add_json_request(struct request_list *list, json_t *value, size_t li
         if (member != NULL)
             names[i] =
                 (struct cell){json_object_iter_key(member), json_object_iter_key_len(member)};
-        cells[i] = cell_of_json(member ? json_object_iter_value(member) : json_array_get(value, i));
+        cells[i] =
+            cell_of_json(member ? json_object_iter_value(member) : json_array_get(value, i), text);
         member = json_object_iter_next(value, member);
     }
     struct layout layout = BY_POSITION;
@@ -186,7 +198,7 @@ static bool parse_json_line(struct request_list *list, struct cell text, size_t 
     json_t *value = json_loadb(text.text, text.length, JSON_REJECT_DUPLICATES, &error);
     if (value == NULL)
         return INVALID(status, "%s; JSON Lines has one whole request on each line", error.text);
-    bool ok = add_json_request(list, value, line, status);
+    bool ok = add_json_request(list, value, text, line, status);
     json_decref(value);
     return ok;
 }
@@ -240,13 +252,31 @@ static bool is_grouped_number(const struct records *records, char delimiter)
            (cells[1].text[0] == '0' || cells[2].text[0] == '0');
 }
 
+/* The space tells it from a spreadsheet's #N/A, which must not make a request vanish. */
+static bool is_comment(struct cell line)
+{
+    return line.text[0] == '#' && (line.length == 1 || line.text[1] == ' ');
+}
+
+/* NumPy writes "# row_id,offset,length". */
+static bool is_commented_header(const struct records *records)
+{
+    struct records ahead = {.at = records->at};
+    struct status ignored;
+    bool found =
+        records_next(&ahead, records_guess_delimiter(records_peek_line(records)), &ignored) &&
+        is_header(&ahead);
+    free(ahead.cells);
+    return found;
+}
+
 static bool parse_line(struct records *records, struct layout *layout, struct request_list *list,
                        struct status *status)
 {
     size_t line = records->line;
     struct cell text = records_peek_line(records);
     bool has_header = layout->delimiter != 0;
-    if (text.length == 0 || (text.text[0] == '#' && !has_header) ||
+    if (text.length == 0 || (is_comment(text) && !is_commented_header(records)) ||
         (text.length == 5 && memcmp(text.text, "sep=", 4) == 0)) {
         records_skip_line(records);
         return true;
@@ -269,8 +299,6 @@ static bool parse_line(struct records *records, struct layout *layout, struct re
         layout->delimiter = delimiter;
         return ok;
     }
-    if (text.text[0] == '#' && layout->columns[FIELD_ROW] == 0)
-        return true;
     if (!has_header && is_grouped_number(records, delimiter))
         return INVALID(status, "\"%.*s\" looks like one number: remove its commas", SHOWN(text));
     return add_request(list, layout, records->cells, records->count, line, status);

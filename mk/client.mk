@@ -37,6 +37,16 @@ $(BUILD)/unit/client/%: $(BUILD)/obj/tests/unit/client/%.o \
 
 $(BUILD)/obj/tests/unit/client/%.o $(BUILD)/tidy/tests/unit/client/%.ok: CPPFLAGS += -Iclient
 
+e2e-test: $(BUILD)/e2e/c_client
+
+$(BUILD)/e2e/c_client: $(call objects_of,tests/e2e/c_client.c tests/unit/support/unit.c \
+		server/base/alloc.c) $(BUILD)/libblobd.so
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $(filter %.o,$^) -L$(BUILD) -lblobd -Wl,-rpath,'$$ORIGIN/..' \
+		$(shell pkg-config --libs check)
+
+$(BUILD)/obj/tests/e2e/c_client.o $(BUILD)/tidy/tests/e2e/c_client.ok: CPPFLAGS += -Itests/unit
+
 # The extension has objects of its own, never sanitized: the interpreter that loads it is not.
 PYTHON_INCLUDE = -isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 EXTENSION_CFLAGS = $(filter-out -fsanitize% -fno-sanitize%,$(CFLAGS)) -fvisibility=hidden

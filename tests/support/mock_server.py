@@ -2,12 +2,46 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import grpc
 
 from tests.support.grpc_stubs import BlobServiceServicer, add_servicer, pb
 
 SNAPSHOT = pb.Snapshot(version=7, token=b"token-7")
+
+
+class Stall:
+    """A fault that sends the first `messages` of a reply, and the rest after `release()`."""
+
+    def __init__(self, messages: int = 2) -> None:
+        self.messages = messages
+        self.reached = Event()
+        self.call_ended = Event()
+        self._go_on = Event()
+
+    def __call__(self, reply: list, context: grpc.ServicerContext) -> Iterator:
+        context.add_callback(self.call_ended.set)
+        context.add_callback(self.release)
+        self.time_remaining = context.time_remaining()
+        yield from reply[: self.messages]
+        self.reached.set()
+        self._go_on.wait()
+        yield from reply[self.messages :]
+
+    def release(self) -> None:
+        self._go_on.set()
+
+
+def abort(code: grpc.StatusCode, message: str = "", after: int = 0, **trailers: str) -> Callable:
+    """A fault that ends a call with `code`, `after` that many messages."""
+
+    def fault(reply: list, context: grpc.ServicerContext) -> Iterator:
+        yield from reply[:after]
+        context.set_trailing_metadata([(k.replace("_", "-"), v) for k, v in trailers.items()])
+        context.abort(code, message)
+
+    return fault
 
 
 class MockServer(BlobServiceServicer):
@@ -18,13 +52,15 @@ class MockServer(BlobServiceServicer):
     calls. `answers` maps the name of any other method to a function of the request.
     """
 
-    def __init__(self, blobs: list[bytes | None], piece: int = 1000) -> None:
+    def __init__(
+        self, blobs: list[bytes | None], piece: int = 1000, options: Iterable = ()
+    ) -> None:
         self.blobs = blobs
         self.piece = piece
         self.faults: list[Callable[[list, grpc.ServicerContext], Iterable]] = []
         self.answers: dict[str, Callable] = {}
         self.requests: list = []
-        self._server = grpc.server(ThreadPoolExecutor(8))
+        self._server = grpc.server(ThreadPoolExecutor(8), options=options)
         add_servicer(self, self._server)
         self.address = f"127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
         self._server.start()

@@ -1,0 +1,242 @@
+/* libblobd.so against a real daemon. test_c_client.py runs this with BLOBD_SERVER set, over the
+ * table of tests/support/client_tables.py. */
+#include <blobd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "support/unit.h"
+
+enum { NULL_ROW = 1, LARGE_ROW = 5, ROW_COUNT = 6 };
+static const uint64_t ROWS[ROW_COUNT] = {0, 1, 2, 3, 4, 5};
+static const uint64_t SIZES[ROW_COUNT] = {10, 0, 0, 5000, 300000, 5 * MIB};
+static const blobd_table_ref TABLE = {.struct_size = sizeof TABLE, .name = "blobs"};
+
+static blobd_client *connect_client(void)
+{
+    blobd_error error = {0};
+    blobd_client *client = blobd_client_new(getenv("BLOBD_SERVER"), &error);
+    ck_assert_msg(client != NULL && blobd_client_connect(client, &error), "%s", error.message);
+    return client;
+}
+
+static bool has_pattern(const uint8_t *data, uint64_t row, uint64_t offset, uint64_t size)
+{
+    for (uint64_t i = 0; i < size; i++) {
+        if (data[i] != (row + offset + i) % 251)
+            return false;
+    }
+    return true;
+}
+
+/* Exactly as much as is asked for, so that a sanitizer sees any overrun. */
+static void *allocate(void *context, size_t size)
+{
+    void **memory = context;
+    REQUIRE(*memory == NULL && size > 0);
+    return *memory = malloc(size);
+}
+
+static blobd_batch batch_of(const uint64_t *rows, size_t count, void **memory)
+{
+    return (blobd_batch){
+        .struct_size = sizeof(blobd_batch),
+        .table = &TABLE,
+        .column = "data",
+        .count = count,
+        .rows = rows,
+        .allocate = memory != NULL ? allocate : NULL,
+        .context = memory,
+    };
+}
+
+static const blobd_result *result_of(blobd_read *read)
+{
+    blobd_error error = {0};
+    ck_assert_ptr_nonnull(read);
+    const blobd_result *result = blobd_read_wait(read, &error);
+    ck_assert_msg(result != NULL, "%s", error.message);
+    return result;
+}
+
+static void expect_whole_blobs(blobd_read *read)
+{
+    const blobd_result *result = result_of(read);
+    REQUIRE(result->count == ROW_COUNT && result->null_count == 1);
+    for (size_t i = 0; i < ROW_COUNT; i++) {
+        REQUIRE(result->outcomes[i] == (i == NULL_ROW ? BLOBD_NULL : BLOBD_BYTES));
+        REQUIRE(result->lengths[i] == SIZES[i]);
+        REQUIRE(has_pattern(result->data + result->offsets[i], i, 0, SIZES[i]));
+    }
+}
+
+static void read_whole_blobs(blobd_client *client)
+{
+    void *memory = NULL;
+    blobd_batch batch = batch_of(ROWS, ROW_COUNT, &memory);
+    blobd_read *read = blobd_read_start(client, &batch, NULL);
+    expect_whole_blobs(read);
+    blobd_read_free(read);
+    free(memory);
+}
+
+START_TEST(mixes_ranges_tails_and_failures_in_the_callers_buffer)
+{
+    blobd_client *client = connect_client();
+    uint8_t buffer[104];
+    blobd_batch batch = batch_of((const uint64_t[]){5, 99, 0, 0, 1}, 5, NULL);
+    batch.offsets = (const uint64_t[]){4 * MIB, 0, 6, 6, 3};
+    batch.lengths = (const uint64_t[]){100, 1, 77, 5, 3};
+    batch.to_end = (const bool[]){false, false, true, false, false};
+    batch.error_mode = BLOBD_PER_REQUEST;
+    batch.buffer = buffer;
+    batch.capacity = sizeof buffer;
+    blobd_read *read = blobd_read_start(client, &batch, NULL);
+    const blobd_result *result = result_of(read);
+    static const uint8_t outcomes[] = {BLOBD_BYTES, BLOBD_FAILED, BLOBD_BYTES, BLOBD_FAILED,
+                                       BLOBD_NULL};
+    ck_assert_mem_eq(result->outcomes, outcomes, sizeof outcomes);
+    ck_assert(result->data == buffer && result->offsets[5] == sizeof buffer);
+    ck_assert(has_pattern(buffer, 5, 4 * MIB, 100) && has_pattern(buffer + 100, 0, 6, 4));
+    ck_assert(result->failure_count == 2 && result->snapshot->version == 1);
+    ck_assert(result->failures[0].index == 1 && result->failures[0].code == BLOBD_INVALID_ARGUMENT);
+    ck_assert(result->failures[1].index == 3 && result->failures[1].code == BLOBD_OUT_OF_RANGE);
+    blobd_read_free(read);
+
+    batch.capacity--;
+    blobd_error error;
+    read = blobd_read_start(client, &batch, NULL);
+    ck_assert_ptr_null(blobd_read_wait(read, &error));
+    ck_assert_str_eq(error.message, "the results need 104 bytes, but the buffer holds 103");
+    blobd_read_free(read);
+    blobd_client_free(client);
+}
+END_TEST
+
+START_TEST(keeps_more_batches_in_flight_than_the_server_takes_at_once)
+{
+    enum { COUNT = 300 };
+    blobd_client *client = connect_client();
+    blobd_read *reads[COUNT];
+    void *memory[COUNT] = {0};
+    for (uint64_t i = 0; i < COUNT; i++) {
+        blobd_batch batch = batch_of(&ROWS[LARGE_ROW], 1, &memory[i]);
+        batch.offsets = &i;
+        batch.lengths = &(uint64_t){1 + i * 700};
+        reads[i] = blobd_read_start(client, &batch, NULL);
+    }
+    while (!blobd_read_is_done(reads[COUNT / 2]))
+        blobd_client_poll(client, 1000);
+    for (size_t i = COUNT; i-- > 0;) {
+        const blobd_result *result = result_of(reads[i]);
+        REQUIRE(result->lengths[0] == 1 + i * 700);
+        REQUIRE(has_pattern(result->data, LARGE_ROW, i, result->lengths[0]));
+        blobd_read_free(reads[i]);
+        free(memory[i]);
+    }
+    blobd_client_free(client);
+}
+END_TEST
+
+START_TEST(a_read_cancelled_at_any_stage_leaves_its_neighbour_exact)
+{
+    blobd_client *client = connect_client();
+    for (int turns = 0; turns < 12; turns++) {
+        void *memory[2] = {0};
+        blobd_batch doomed_batch = batch_of(ROWS, ROW_COUNT, &memory[0]);
+        blobd_batch kept_batch = batch_of(ROWS, ROW_COUNT, &memory[1]);
+        blobd_read *doomed = blobd_read_start(client, &doomed_batch, NULL);
+        blobd_read *kept = blobd_read_start(client, &kept_batch, NULL);
+        for (int i = 0; i < turns; i++)
+            blobd_client_poll(client, 1000);
+        blobd_read_free(doomed);
+        free(memory[0]);
+        expect_whole_blobs(kept);
+        blobd_read_free(kept);
+        free(memory[1]);
+    }
+    blobd_client_free(client);
+}
+END_TEST
+
+START_TEST(goes_on_after_thousands_of_quick_cancels)
+{
+    blobd_client *client = connect_client();
+    for (int i = 0; i < 3000; i++) {
+        blobd_batch batch = batch_of(ROWS, ROW_COUNT, NULL);
+        blobd_read_free(blobd_read_start_sizes(client, &batch, NULL));
+    }
+    read_whole_blobs(client);
+    blobd_client_free(client);
+}
+END_TEST
+
+static bool take_one_mib(void *context, size_t index, const uint8_t *data, size_t size)
+{
+    uint64_t *taken = context;
+    REQUIRE(index == 0 && *taken < MIB && has_pattern(data, LARGE_ROW, *taken, size));
+    *taken += size;
+    return *taken < MIB;
+}
+
+START_TEST(a_stream_stops_when_its_callback_says_so)
+{
+    blobd_client *client = connect_client();
+    uint64_t taken = 0;
+    blobd_batch batch = batch_of(&ROWS[LARGE_ROW], 1, NULL);
+    batch.on_data = take_one_mib;
+    batch.context = &taken;
+    blobd_read *read = blobd_read_start(client, &batch, NULL);
+    blobd_error error;
+    ck_assert_ptr_null(blobd_read_wait(read, &error));
+    ck_assert(error.code == BLOBD_CANCELLED && taken >= MIB);
+    read_whole_blobs(client);
+    blobd_read_free(read);
+    blobd_client_free(client);
+}
+END_TEST
+
+START_TEST(parent_and_child_both_finish_a_read_that_was_in_flight)
+{
+    blobd_client *client = connect_client();
+    void *memory = NULL;
+    blobd_batch batch = batch_of(ROWS, ROW_COUNT, &memory);
+    blobd_read *read = blobd_read_start(client, &batch, NULL);
+    blobd_client_poll(client, 1000);
+    pid_t child = check_fork();
+    expect_whole_blobs(read);
+    blobd_read_free(read);
+    free(memory);
+    read_whole_blobs(client);
+    blobd_client_free(client);
+    if (child == 0)
+        exit(EXIT_SUCCESS);
+    int status = -1;
+    ck_assert(waitpid(child, &status, 0) == child && status == 0);
+}
+END_TEST
+
+START_TEST(gives_sizes_and_metadata)
+{
+    blobd_client *client = connect_client();
+    blobd_batch batch = batch_of(ROWS, ROW_COUNT, NULL);
+    blobd_read *read = blobd_read_start_sizes(client, &batch, NULL);
+    ck_assert_mem_eq(result_of(read)->lengths, SIZES, sizeof SIZES);
+    blobd_read_free(read);
+
+    blobd_description *table = blobd_describe_table(client, &TABLE, NULL);
+    ck_assert(table != NULL && table->row_count == ROW_COUNT && table->column_count == 2);
+    ck_assert_str_eq(table->columns[1]->path, "data");
+    ck_assert_int_eq(table->columns[1]->blob, BLOBD_BLOB_V2);
+    blobd_free(table);
+    ck_assert(blobd_warm_cache(client, &TABLE, "data", NULL, NULL, NULL));
+    blobd_client_free(client);
+}
+END_TEST
+
+UNIT_MAIN("libblobd", mixes_ranges_tails_and_failures_in_the_callers_buffer,
+          keeps_more_batches_in_flight_than_the_server_takes_at_once,
+          a_read_cancelled_at_any_stage_leaves_its_neighbour_exact,
+          goes_on_after_thousands_of_quick_cancels, a_stream_stops_when_its_callback_says_so,
+          parent_and_child_both_finish_a_read_that_was_in_flight, gives_sizes_and_metadata)

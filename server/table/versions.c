@@ -261,12 +261,11 @@ static void run_renewal(struct task *task)
  * life. Renewing the entry then means that such a reader never waits, and an idle table costs no
  * requests. */
 static void renew_if_old(struct catalog *catalog, struct meta_entry *entry,
-                         atomic_bool *is_renewing, uint64_t not_before)
+                         atomic_bool *is_renewing)
 {
-    uint64_t loaded_at = meta_entry_loaded_at(entry);
-    bool is_old = loaded_at >= not_before && loaded_at - not_before < catalog->max_staleness / 2 &&
-                  clock_now() - loaded_at > catalog->max_staleness / 2;
-    if (!is_old || atomic_exchange(is_renewing, true))
+    uint64_t half_life = catalog->max_staleness / 2;
+    if (half_life == 0 || clock_now() < meta_entry_loaded_at(entry) + half_life ||
+        atomic_exchange(is_renewing, true))
         return;
     struct renewal *renewal = NEW(struct renewal);
     *renewal = (struct renewal){{.run = run_renewal}, catalog, meta_entry_ref(entry), is_renewing};
@@ -278,7 +277,7 @@ struct snapshot *versions_get(const struct branch *branch, uint64_t version, uin
 {
     struct snapshot *snapshot = get_snapshot(branch, version, NULL, not_before, mode, status);
     if (snapshot != NULL)
-        renew_if_old(branch->catalog, &snapshot->entry, &snapshot->is_renewing, not_before);
+        renew_if_old(branch->catalog, &snapshot->entry, &snapshot->is_renewing);
     return snapshot;
 }
 
@@ -293,7 +292,7 @@ struct snapshot *versions_follow(const struct branch *branch, const char *tag, u
         return NULL;
     struct pointer *pointer = CONTAINER_OF(entry, struct pointer, entry);
     struct snapshot *snapshot = snapshot_ref(pointer->snapshot);
-    renew_if_old(branch->catalog, entry, &pointer->is_renewing, not_before);
+    renew_if_old(branch->catalog, entry, &pointer->is_renewing);
     meta_entry_unref(entry);
     return snapshot;
 }

@@ -1,0 +1,182 @@
+"""What finding blobs costs: bytes of metadata on large tables, and requests on S3."""
+
+import os
+import random
+import shutil
+import time
+
+import blobd
+import pytest
+
+from tests.support.daemon import Daemon
+from tests.support.lance_tables import (
+    DATA_FILE_PATH,
+    FRAGMENTS,
+    Message,
+    assert_same,
+    forge_manifest,
+    payloads,
+    read_all,
+    write,
+)
+from tests.support.proxy import Fault, Proxy
+
+
+def repeat_fragment(path, count, change=lambda fragment, number: None):
+    """Makes a large table of a table with one fragment, without writing the rows."""
+
+    def repeat(manifest):
+        fragment = Message(manifest[FRAGMENTS][0])
+        manifest[FRAGMENTS] = []
+        for number in range(count):
+            change(fragment.put([1], number), number)
+            manifest[FRAGMENTS].append(bytes(fragment))
+
+    forge_manifest(path, repeat)
+
+
+@pytest.mark.parametrize("version", ["2.1", "2.2"])
+def test_ten_million_rows_answer_from_a_few_descriptors(tmp_path, version):
+    path, rows, fragments = tmp_path / "t.lance", 250_000, 40
+    values = [b"%d" % i if i % 50 == 0 else b"" for i in range(rows)]
+    values[7] = None
+    write(path, values, version)
+    (file,) = path.glob("data/*.lance")
+
+    def own_file(fragment, number):
+        os.link(file, file.with_name(f"{number}.lance"))
+        fragment.put([2, 1], b"%d.lance" % number)
+
+    repeat_fragment(path, fragments, own_file)
+    with Daemon(tmp_path) as daemon, blobd.connect(daemon.address) as client:
+        table = client.open_table("t")
+        assert table.describe().row_count == 10_000_000
+        batch = [50 * i for i in random.Random(0).sample(range(200_000), 64)]
+        for _ in range(2):
+            got = table.fetch_blobs("blob", batch, selector="indices")
+            assert got.to_pylist() == [values[index % rows] for index in batch]
+        # All descriptors are 160 MB in 2.1 and 290 MB in 2.2.
+        assert client.status().metrics["metadata_bytes_read_total"] < 1_500_000
+        assert client.status().metrics["metadata_cache_used_bytes"] < 1_500_000
+
+
+def test_a_hundred_thousand_fragments_with_stable_ids(tmp_path):
+    path, fragments = tmp_path / "t.lance", 100_000
+    values = [b"a", b"b", b"c"]
+    write(path, values, enable_stable_row_ids=True)
+
+    def scattered_ids(fragment, number):
+        """Every fragment's ids span nearly the whole table."""
+        ids = b"".join((number + i * fragments).to_bytes(8, "little") for i in range(3))
+        array = bytes(Message().put([3], bytes(Message().put([2], ids))))
+        fragment.put([5], bytes(Message().put([1], bytes(Message().put([4], array)))))
+
+    repeat_fragment(path, fragments, scattered_ids)
+    with Daemon(tmp_path) as daemon, blobd.connect(daemon.address) as client:
+        table = client.open_table("t")
+        rows = random.Random(0).choices(range(3 * fragments), k=100_000)
+        started = daemon.cpu_seconds()
+        assert table.fetch_blobs("blob", rows).to_pylist() == [values[r // fragments] for r in rows]
+        got = table.fetch_blobs("blob", rows, selector="indices")
+        assert got.to_pylist() == [values[row % 3] for row in rows]
+        assert daemon.cpu_seconds() - started < 10  # a search of every fragment would take minutes
+
+
+@pytest.fixture(scope="module")
+def proxy(minio):
+    with Proxy(minio.endpoint) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def serve_from_s3(minio, proxy, tmp_path):
+    """Uploads `tmp_path` and gives a client of it."""
+    started = []
+
+    def serve(**config):
+        root = minio.upload(tmp_path, tmp_path.name)
+        started.append(Daemon(root, config=config, env=minio.environment(proxy.endpoint)))
+        proxy.play()
+        proxy.clear()
+        return blobd.connect(started[0].address, retry_time=0)
+
+    yield serve
+    for daemon in started:
+        daemon.stop()
+
+
+def test_a_cold_blob_on_s3_takes_no_needless_request(proxy, serve_from_s3, tmp_path):
+    values = [b"%d" % i * 1000 for i in range(3)]
+    for value in values:
+        write(tmp_path / "t.lance", [value, value[::-1] + b"!"], mode="append")
+    table = serve_from_s3(max_staleness_ms=3_600_000).open_table("t")
+    assert [(r.method, r.kind) for r in proxy.requests()] == [("GET", "list"), ("GET", "manifest")]
+
+    for row, suffixes in [(0, ["lance", "blob"]), (1, ["blob"])]:
+        proxy.clear()
+        assert table.fetch_blobs("blob", [row])[0].as_py().startswith(values[0])
+        assert [(r.method, r.key.rpartition(".")[2]) for r in proxy.requests()] == [
+            ("GET", suffix) for suffix in suffixes
+        ]
+
+
+def test_a_steady_reader_never_waits_for_s3_and_an_idle_table_is_left_alone(
+    proxy, serve_from_s3, tmp_path
+):
+    write(tmp_path / "t.lance", [b"a"])
+    client = serve_from_s3(max_staleness_ms=1000)
+    client.open_table("t")
+    proxy.clear()
+    # Any renewal is now held up for longer than the rest of the answer's life.
+    proxy.play(Fault("stall", kind="list", seconds=1))
+    time.sleep(0.55)
+    started = time.monotonic()
+    client.open_table("t")
+    assert time.monotonic() - started < 0.9
+    time.sleep(2)
+    assert {request.kind for request in proxy.requests()} == {"list"}
+    assert max(request.time for request in proxy.requests()) < started + 1.2
+
+
+def test_s3_tables_of_every_kind(serve_from_s3, tmp_path):
+    old = write(tmp_path / "old.lance", payloads(20), "2.0", enable_v2_manifest_paths=False)
+    for _ in range(10):
+        old = write(tmp_path / "old.lance", [b"more"], "2.0", mode="append")
+    large = write(tmp_path / "large.lance", [v and v[:8] for v in payloads(20_000)])
+    large.delete("id % 3 = 0")
+    branch = write(large.create_branch("a/é"), payloads(100), mode="append")
+    large.tags.create("é", ("a/é", branch.version))
+    client = serve_from_s3()
+    assert client.list_tables() == ["large", "old"]
+    assert_same(client.open_table("old"), old)
+    assert len(client.open_table("old").list_versions()) == 11
+    assert_same(client.open_table("large", tag="é"), branch)
+    assert client.open_table("large").list_branches() == ["a/é"]
+
+
+def test_a_deletion_file_that_s3_refuses_serves_no_row(proxy, serve_from_s3, tmp_path):
+    write(tmp_path / "t.lance", [b"a", b"b"]).delete("id = 0")
+    table = serve_from_s3().open_table("t")
+    proxy.play(Fault("status", key="_deletions", status=403, code="AccessDenied"))
+    with pytest.raises(blobd.PermissionDeniedError, match="_deletions"):
+        table.fetch_blobs("blob", [0])
+    proxy.play()
+    with pytest.raises(ValueError, match="deleted"):
+        table.fetch_blobs("blob", [0])
+
+
+def test_a_table_that_is_created_again_on_s3(minio, serve_from_s3, tmp_path):
+    write(tmp_path / "t.lance", [b"old"])
+    client = serve_from_s3(max_staleness_ms=0)
+    pinned = client.open_table("t")
+    assert read_all(pinned) == [b"old"]
+
+    (old,) = tmp_path.glob("t.lance/data/*")
+    shutil.rmtree(tmp_path / "t.lance")
+    write(tmp_path / "t.lance", [b"new"])
+    next(tmp_path.glob("t.lance/data/*")).rename(old)
+    forge_manifest(tmp_path / "t.lance", lambda m: m.put(DATA_FILE_PATH, old.name.encode()))
+    minio.upload(tmp_path, tmp_path.name)
+    assert read_all(client.open_table("t")) == [b"new"]
+    with pytest.raises(blobd.FailedPreconditionError):
+        read_all(pinned)

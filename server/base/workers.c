@@ -7,7 +7,8 @@
 #include "base/alloc.h"
 #include "base/log.h"
 
-enum { IDLE_SECONDS = 10, STACK_SIZE = 1024 * 1024 };
+/* The stack is for parsing the deepest SQL. Only the pages that a task touches take memory. */
+enum { IDLE_SECONDS = 10, STACK_SIZE = 8 * 1024 * 1024 };
 
 struct workers {
     const char *name;

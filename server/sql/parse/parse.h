@@ -1,0 +1,40 @@
+/* SQL text to libpg_query's tree. Any thread that may block and has a worker's stack.
+ *
+ * The tree is PostgreSQL's, and reads as if PostgreSQL spoke DataFusion's dialect:
+ * - Every `location` is an offset into the user's text, or negative.
+ * - Names are whole, however long. Unquoted ones are in lower case, except that SQL_LANCE keeps the
+ *   case of column and field names. Backticks quote like double quotes.
+ * - A reserved word such as `offset` or `end` is a name wherever only a name could stand.
+ * - `[a, b]` is ARRAY[a, b], `==` is `=`, and TRY_CAST is a TypeCast located at that word.
+ * - A ParamRef stands for literals that are to be read from the text at its location: a hexadecimal
+ *   string, or all the members of a long IN list.
+ * - No tree is more than a few times SQL_MAX_TREE_DEPTH deep. */
+#pragma once
+
+#include <pg_query/pg_query.pb-c.h>
+
+#include "base/util.h"
+#include "sql/parse/memory.h"
+#include "sql/parse/source.h"
+
+#define SQL_MAX_TEXT (16 * MIB)
+
+enum {
+    /* Of an expression. Each operator of a chain such as a + b + c is a level; AND and OR are not.
+     */
+    SQL_MAX_DEPTH = 200,
+    /* Of a statement, counting brackets, clauses, joins and set operations too. */
+    SQL_MAX_TREE_DEPTH = 1000,
+};
+
+/* Exactly one statement, of any kind. The tree lives in `arena`. */
+const PgQuery__Node *sql_parse_statement(const struct sql_source *source, struct sql_arena *arena,
+                                         struct status *status);
+/* Exactly one expression. The tree lives in `arena`. */
+const PgQuery__Node *sql_parse_expression(const struct sql_source *source, struct sql_arena *arena,
+                                          struct status *status);
+
+/* Where an error about `node` should point, or -1. */
+int32_t sql_node_location(const PgQuery__Node *node);
+/* The text of a String node, or NULL for any other. */
+const char *sql_node_text(const PgQuery__Node *node);

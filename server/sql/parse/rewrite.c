@@ -1,0 +1,448 @@
+#include "sql/parse/rewrite.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "sql/parse/parse.h"
+#include "sql/parse/token.h"
+
+enum {
+    LONGEST_NAME = 63,
+    /* From this many literals up, an IN list bypasses libpg_query. */
+    LONG_LIST = 32,
+    /* The most that libpg_query was seen to hold at once, with a margin. */
+    COST_PER_TOKEN = 400,
+    COST_PER_BYTE = 8,
+};
+
+/* Reserved in PostgreSQL, yet unable to start an operand. DataFusion takes them as names. */
+static const char NAMEABLE[] =
+    " analyse analyze asc authorization binary check collate collation column concurrently"
+    " constraint create cross default deferrable desc do end fetch foreign freeze full grant group"
+    " initially inner isnull left limit natural notnull offset only order outer overlaps placing"
+    " primary references returning right similar table tablesample to unique user variadic verbose"
+    " window ";
+/* Where an operand is due, these leave it due. */
+static const char PREFIXES[] =
+    " select distinct all not case when array leading trailing both from ";
+/* After an operand, these call for another. */
+static const char INFIXES[] = " select where and or by on having when then else between like ilike"
+                              " from for join as limit offset escape zone ";
+/* Operands that are keywords. */
+static const char CONSTANTS[] = " null true false interval current_date current_timestamp ";
+/* These end one expression and start its sibling. */
+static const char SEPARATORS[] = " select where and or by on having when then else from ";
+/* Each of these puts all that came before it one level deeper. */
+static const char LINKS[] = " join union intersect except ";
+
+struct origin {
+    uint32_t offset;
+    int32_t location;
+};
+
+/* What is open: the whole text, a bracket, or a CASE. */
+struct frame {
+    char closer;         /* ')', ']', 'e' for END, or 0 */
+    size_t start;        /* in the output: the space before the call, list or bracket */
+    bool needs_wrapping; /* before PostgreSQL lets a subscript or a field follow it */
+    /* An upper bound on the depth of the tree is links + max(deepest, chain + inner). */
+    size_t links;
+    size_t deepest;
+    /* Of the expression being read: */
+    size_t chain;
+    size_t inner;
+    bool in_between;
+    bool in_distinct_from;
+    bool compared;
+    bool matched;
+    char bit_operator;
+};
+
+struct pass {
+    const struct sql_source *source;
+    struct rewritten *out;
+    struct status *status;
+    struct token previous;
+    struct token token;
+    struct token next;
+    size_t previous_start; /* in the output */
+    bool operand_due;
+    struct frame *frames;
+    size_t frame_count;
+    size_t frame_capacity;
+};
+
+static bool is_among(const struct token *token, const char *words)
+{
+    char word[24];
+    size_t size = token_size(token);
+    if (token->kind != TOKEN_WORD || size > sizeof word - 3)
+        return false;
+    snprintf(word, sizeof word, " %.*s ", (int)size, token->text);
+    return strcasestr(words, word) != NULL;
+}
+
+static struct frame *top(struct pass *pass)
+{
+    return &pass->frames[pass->frame_count - 1];
+}
+
+static void advance(struct pass *pass)
+{
+    pass->previous = pass->token;
+    pass->token = pass->next;
+    pass->next = token_at(pass->source, pass->token.end);
+}
+
+static void append(struct pass *pass, const char *text)
+{
+    buffer_append(&pass->out->text, text, strlen(text));
+}
+
+/* Every token follows a space, which keeps it apart and can later become a parenthesis. */
+static void emit(struct pass *pass, const char *text, size_t size)
+{
+    struct origin origin = {(uint32_t)pass->out->text.size, pass->token.start};
+    pass->previous_start = origin.offset;
+    buffer_append(&pass->out->origins, &origin, sizeof origin);
+    append(pass, " ");
+    buffer_append(&pass->out->text, text, size);
+}
+
+static void emit_text(struct pass *pass, const char *text)
+{
+    emit(pass, text, strlen(text));
+}
+
+static void emit_token(struct pass *pass)
+{
+    emit(pass, pass->token.text, token_size(&pass->token));
+}
+
+static void emit_name(struct pass *pass)
+{
+    const struct token *token = &pass->token;
+    bool quoted = token->kind == TOKEN_QUOTED;
+    const char *name = token->text + quoted;
+    size_t size = token_size(token) - (quoted ? 2 : 0);
+    if (size > LONGEST_NAME || name[0] == REWRITE_NAME_MARK || memchr(name, '"', size) != NULL ||
+        memchr(name, '`', size) != NULL) {
+        char mark[16];
+        snprintf(mark, sizeof mark, "\"%c%d\"", REWRITE_NAME_MARK, token->start);
+        emit_text(pass, mark);
+        return;
+    }
+    bool keep_case = quoted || pass->source->dialect == SQL_LANCE;
+    emit_text(pass, "\"");
+    uint8_t *copy = buffer_extend(&pass->out->text, size);
+    for (size_t i = 0; i < size; i++)
+        copy[i] =
+            (uint8_t)(!keep_case && name[i] >= 'A' && name[i] <= 'Z' ? name[i] + 32 : name[i]);
+    append(pass, "\"");
+}
+
+static size_t frame_depth(const struct frame *frame)
+{
+    return frame->links + max_u64(frame->deepest, frame->chain + frame->inner);
+}
+
+static void start_sibling(struct frame *frame)
+{
+    *frame = (struct frame){.closer = frame->closer,
+                            .start = frame->start,
+                            .needs_wrapping = frame->needs_wrapping,
+                            .links = frame->links,
+                            .deepest = frame_depth(frame) - frame->links};
+}
+
+static void open_frame(struct pass *pass, char closer, size_t start, bool needs_wrapping)
+{
+    pass->frames = xgrow(pass->frames, pass->frame_count, &pass->frame_capacity, sizeof *top(pass));
+    pass->frames[pass->frame_count++] =
+        (struct frame){.closer = closer, .start = start, .needs_wrapping = needs_wrapping};
+    pass->operand_due = true;
+}
+
+static bool close_frame(struct pass *pass, char closer)
+{
+    struct frame closed = *top(pass);
+    if (closed.closer != closer)
+        return SQL_INVALID(pass->source, pass->token.start, pass->status,
+                           "syntax error at \"%.*s\"", (int)token_size(&pass->token),
+                           pass->token.text);
+    pass->frame_count--;
+    top(pass)->inner = max_u64(top(pass)->inner, frame_depth(&closed) + 1);
+    emit_token(pass);
+    if (closed.needs_wrapping && (token_is(&pass->next, "[") || token_is(&pass->next, "."))) {
+        pass->out->text.data[closed.start] = '(';
+        append(pass, ")");
+    }
+    pass->operand_due = false;
+    return true;
+}
+
+/* The two grammars rank these operators differently, so neither reading is safe to choose. */
+static bool ambiguous(struct pass *pass)
+{
+    return SQL_UNSUPPORTED(pass->source, pass->token.start, pass->status,
+                           "add parentheses to show what \"%.*s\" applies to",
+                           (int)token_size(&pass->token), pass->token.text);
+}
+
+static bool track_infix_word(struct pass *pass)
+{
+    const struct token *token = &pass->token;
+    struct frame *frame = top(pass);
+    pass->operand_due = is_among(token, INFIXES);
+    if (token_is(token, "and") && frame->in_between) {
+        frame->in_between = false;
+    } else if (token_is(token, "from") && token_is(&pass->previous, "distinct")) {
+        frame->in_distinct_from = true;
+    } else if (is_among(token, SEPARATORS)) {
+        if (frame->in_distinct_from && is_among(token, " and or "))
+            return ambiguous(pass);
+        start_sibling(frame);
+    } else if (is_among(token, LINKS)) {
+        start_sibling(frame);
+        frame->links++;
+    } else {
+        if (frame->compared && is_among(token, " in between like ilike "))
+            return ambiguous(pass);
+        frame->in_between |= token_is(token, "between");
+        frame->matched |= is_among(token, " like ilike ");
+        frame->chain++;
+    }
+    return true;
+}
+
+static bool word_is_name(const struct pass *pass)
+{
+    const struct token *token = &pass->token;
+    if (token_size(token) > LONGEST_NAME || token_is(&pass->previous, "."))
+        return true;
+    if (!pass->operand_due || token_is(&pass->next, "(") || token_is(&pass->next, "by"))
+        return false;
+    if (is_among(token, NAMEABLE))
+        return true;
+    bool is_type = token_is(&pass->previous, "as") || pass->next.kind == TOKEN_STRING;
+    return pass->source->dialect == SQL_LANCE && !is_type && !is_among(token, PREFIXES) &&
+           !is_among(token, CONSTANTS);
+}
+
+static bool rewrite_word(struct pass *pass)
+{
+    const struct token *token = &pass->token;
+    if (word_is_name(pass)) {
+        emit_name(pass);
+        pass->operand_due = false;
+        return true;
+    }
+    if (token_is(token, "end") && top(pass)->closer == 'e')
+        return close_frame(pass, 'e');
+
+    bool is_type = token_is(&pass->previous, "as") || token_is(&pass->previous, "::");
+    if (token_is(token, "try_cast") && token_is(&pass->next, "("))
+        emit_text(pass, "cast");
+    else
+        emit_token(pass);
+
+    if (is_type && token_is(&pass->next, "unsigned")) {
+        advance(pass); /* the binder finds it in the text */
+        pass->operand_due = false;
+    } else if (token_is(token, "case")) {
+        open_frame(pass, 'e', pass->previous_start, false);
+    } else if (!pass->operand_due) {
+        return track_infix_word(pass);
+    } else {
+        pass->operand_due = is_among(token, PREFIXES) &&
+                            !(token_is(token, "all") && token_is(&pass->previous, "limit"));
+        top(pass)->chain += pass->operand_due;
+    }
+    return true;
+}
+
+/* Each operator becomes one that PostgreSQL ranks as DataFusion ranks the original. The tree gets
+ * the original back. */
+static bool rewrite_operator(struct pass *pass)
+{
+    const struct token *token = &pass->token;
+    struct frame *frame = top(pass);
+    char first = token->text[0];
+    if (token_is(token, "->") || token_is(token, "=>") || token_is(token, "<=>") ||
+        token_is(token, "~~"))
+        return SQL_UNSUPPORTED(pass->source, token->start, pass->status,
+                               "the operator %.*s is not supported", (int)token_size(token),
+                               token->text);
+    if (strchr("+-*/%", first) != NULL) {
+        emit_token(pass);
+    } else if (token_is(token, "||")) {
+        emit_text(pass, "*");
+    } else if (strchr("&|^@", first) != NULL || token_is(token, "<<") || token_is(token, ">>") ||
+               token_is(token, "<@")) {
+        bool contains = first == '@' || token_is(token, "<@");
+        if ((frame->bit_operator != 0 && frame->bit_operator != first) ||
+            (contains && frame->compared))
+            return ambiguous(pass);
+        frame->bit_operator = first;
+        frame->matched |= contains;
+        emit_text(pass, "#");
+    } else {
+        if (frame->matched)
+            return ambiguous(pass);
+        frame->compared = true;
+        frame->bit_operator = 0;
+        emit_text(pass, "=");
+    }
+    frame->chain++;
+    pass->operand_due = !(pass->operand_due && first == '*'); /* as in SELECT * */
+    return true;
+}
+
+/* If only literals follow, and many, stands one parameter in for them all. */
+static void skip_long_list(struct pass *pass)
+{
+    struct token token = pass->next;
+    size_t count = 1;
+    for (;; count++) {
+        bool negative = token_is(&token, "-");
+        if (negative)
+            token = token_at(pass->source, token.end);
+        if (token.kind != TOKEN_NUMBER &&
+            (negative ||
+             (token.kind != TOKEN_STRING && token.kind != TOKEN_HEX && !token_is(&token, "null"))))
+            return;
+        token = token_at(pass->source, token.end);
+        if (!token_is(&token, ","))
+            break;
+        token = token_at(pass->source, token.end);
+    }
+    if (count < LONG_LIST || !token_is(&token, ")"))
+        return;
+    advance(pass);
+    emit_text(pass, "$1");
+    pass->next = token;
+}
+
+static void open_bracket(struct pass *pass)
+{
+    bool after_word = pass->previous.kind == TOKEN_WORD;
+    size_t start = pass->out->text.size;
+    if (token_is(&pass->token, "(")) {
+        bool is_call = after_word && !pass->operand_due;
+        open_frame(pass, ')', is_call ? pass->previous_start : start, is_call);
+    } else if (token_is(&pass->previous, "array")) {
+        open_frame(pass, ']', pass->previous_start, true);
+    } else {
+        if (pass->operand_due)
+            emit_text(pass, "array");
+        open_frame(pass, ']', start, pass->operand_due);
+    }
+    emit_token(pass);
+    if (token_is(&pass->previous, "in"))
+        skip_long_list(pass);
+}
+
+static bool rewrite_punctuation(struct pass *pass)
+{
+    char first = pass->token.text[0];
+    if (first == ')' || first == ']')
+        return close_frame(pass, first);
+    if (first == '(' || first == '[') {
+        top(pass)->chain += first == '[';
+        open_bracket(pass);
+        return true;
+    }
+    if (first == ',')
+        start_sibling(top(pass));
+    else
+        top(pass)->chain += first == ':';
+    emit_token(pass);
+    pass->operand_due = first != ';' && !token_is(&pass->token, "::");
+    return true;
+}
+
+static bool rewrite_token(struct pass *pass)
+{
+    switch (pass->token.kind) {
+    case TOKEN_WORD:
+        return rewrite_word(pass);
+    case TOKEN_OPERATOR:
+        return rewrite_operator(pass);
+    case TOKEN_PUNCTUATION:
+        return rewrite_punctuation(pass);
+    case TOKEN_INVALID:
+        return SQL_INVALID(pass->source, pass->token.start, pass->status, "%s",
+                           pass->token.problem);
+    case TOKEN_QUOTED:
+        emit_name(pass);
+        break;
+    case TOKEN_HEX:
+        emit_text(pass, "$1");
+        break;
+    default:
+        emit_token(pass);
+    }
+    pass->operand_due = false;
+    return true;
+}
+
+static bool rewrite_tokens(struct pass *pass)
+{
+    for (advance(pass); pass->token.kind != TOKEN_END; advance(pass)) {
+        uint64_t cost = COST_PER_TOKEN + COST_PER_BYTE * token_size(&pass->token);
+        if (!sql_memory_charge(pass->out->memory, cost, pass->status))
+            return false;
+        pass->out->charged += cost;
+        if (!rewrite_token(pass))
+            return false;
+        if (pass->frame_count + frame_depth(top(pass)) > SQL_MAX_TREE_DEPTH)
+            return SQL_INVALID(pass->source, pass->token.start, pass->status,
+                               "the text is nested too deeply: expressions may be %d deep",
+                               SQL_MAX_DEPTH);
+    }
+    return pass->frame_count == 1 ||
+           SQL_INVALID(pass->source, rewritten_origin(pass->out, top(pass)->start), pass->status,
+                       "syntax error: this %s is never closed",
+                       top(pass)->closer == 'e' ? "CASE" : "bracket");
+}
+
+bool rewrite_text(const struct sql_source *source, bool lone_expression, struct sql_memory *memory,
+                  struct rewritten *out, struct status *status)
+{
+    *out = (struct rewritten){.memory = memory};
+    struct pass pass = {.source = source, .out = out, .status = status};
+    pass.token.text = source->text;
+    pass.next = token_at(source, 0);
+    open_frame(&pass, 0, 0, false);
+    pass.operand_due = lone_expression;
+    emit_text(&pass, lone_expression ? "select (" : "");
+    bool done = rewrite_tokens(&pass);
+    emit_text(&pass, lone_expression ? ")" : "");
+    buffer_append(&out->text, "", 1);
+    free(pass.frames);
+    return done;
+}
+
+int32_t rewritten_origin(const struct rewritten *rewritten, size_t offset)
+{
+    const struct origin *origins = (const void *)rewritten->origins.data;
+    size_t low = 0;
+    size_t high = rewritten->origins.size / sizeof *origins;
+    while (high - low > 1) {
+        size_t middle = low + (high - low) / 2;
+        if (origins[middle].offset <= offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    return origins[low].location;
+}
+
+void rewritten_clear(struct rewritten *rewritten)
+{
+    buffer_clear(&rewritten->text);
+    buffer_clear(&rewritten->origins);
+    sql_memory_refund(rewritten->memory, rewritten->charged);
+    rewritten->charged = 0;
+}

@@ -1,0 +1,25 @@
+/* The token pass: turns the user's text into text that libpg_query parses to the right tree, and
+ * refuses what would crash it or what it would group differently from DataFusion. */
+#pragma once
+
+#include "base/bytes.h"
+#include "sql/parse/memory.h"
+#include "sql/parse/source.h"
+
+/* A name that PostgreSQL would cut is replaced by this byte and its location, in decimal. */
+enum { REWRITE_NAME_MARK = 1 };
+
+struct rewritten {
+    struct buffer text;    /* terminated */
+    struct buffer origins; /* where each token came from */
+    /* Charged for the buffers and for libpg_query's work on them. */
+    struct sql_memory *memory;
+    uint64_t charged;
+};
+
+/* A lone expression becomes `SELECT (expression)`. Clear `out` even after a failure. */
+bool rewrite_text(const struct sql_source *source, bool lone_expression, struct sql_memory *memory,
+                  struct rewritten *out, struct status *status);
+/* The location of the user's token that gave the byte at `offset` of the rewritten text. */
+int32_t rewritten_origin(const struct rewritten *rewritten, size_t offset);
+void rewritten_clear(struct rewritten *rewritten);

@@ -7,9 +7,12 @@ import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import blobd
+import lance
+import pyarrow as pa
 import pytest
 
-from tests.support.daemon import wait_until
+from tests.support.daemon import Daemon, wait_until
 from tests.support.minio import SECRET_KEY, free_port
 from tests.support.proxy import Fault, Proxy
 from tests.support.s3_driver import Code, Store, StoreError
@@ -81,9 +84,9 @@ def store(connect):
 
 
 @pytest.fixture
-def strict_server(minio):
+def real_server(minio):
     if minio.is_moto:
-        pytest.skip("moto checks neither signatures nor regions")
+        pytest.skip("moto checks no signatures, keeps no connections and is too slow to hedge")
 
 
 def test_parts_are_filled_and_gaps_dropped(store, proxy):
@@ -93,7 +96,7 @@ def test_parts_are_filled_and_gaps_dropped(store, proxy):
     assert proxy.count() == store["s3_gets_total"] == len(reads)
 
 
-def test_hundreds_of_reads_are_in_flight_on_connections_that_are_reused(store, proxy):
+def test_hundreds_of_reads_are_in_flight_on_reused_connections(real_server, store, proxy):
     proxy.set_latency(0.5)
     check(store, *scattered(300))
     first = {request.connection for request in proxy.requests()}
@@ -238,7 +241,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-def test_each_mistake_is_named(strict_server, connect, proxy, call):
+def test_each_mistake_is_named(real_server, connect, proxy, call):
     def refusal(location=OBJECT, **options):
         with pytest.raises(StoreError, match=location) as error:
             call(connect(**options), location)
@@ -355,7 +358,7 @@ def test_stat_and_list_are_hedged(connect, proxy):
     assert store["s3_hedges_total"] >= 2
 
 
-def test_hedges_stay_within_their_budget_when_much_is_slow(connect, proxy):
+def test_hedges_stay_within_their_budget_when_much_is_slow(real_server, connect, proxy):
     store = connect(hedging=True)
     proxy.play(Fault("stall", probability=0.08, seconds=2.5))
     check(store, *scattered(600))
@@ -363,19 +366,6 @@ def test_hedges_stay_within_their_budget_when_much_is_slow(connect, proxy):
     check(store, *scattered(100))
     assert 0 < store["s3_hedges_total"] <= 24 + 700 // 25
     assert proxy.count() <= 700 + store["s3_hedges_total"]
-
-
-def test_the_rate_settles_near_a_limit_and_recovers(store, proxy):
-    proxy.play(Fault("rate_limit", rate=100))
-    check(store, *scattered(200))
-    proxy.clear()
-    check(store, *scattered(300, seed=1))
-    answers = Counter(request.status for request in proxy.requests())
-    assert answers[503] < answers[206] / 4
-    assert store["s3_throttled_total"] > 0
-    assert 0 < store["s3_rate_limit_per_second"] < 200
-    proxy.play()
-    wait_until(lambda: store["s3_rate_limit_per_second"] == 0, "the limit is lifted")
 
 
 STATES = {
@@ -399,3 +389,59 @@ def test_cancel_and_abort_end_a_read_in_any_state(connect, proxy, fault):
     assert set(store.interrupt("abort", 100, *reads)) == {Code.UNAVAILABLE}
     with pytest.raises(StoreError, match="shutting down"):
         store.stat()
+
+
+ROWS, ROW_SIZE = 4, 1 << 20
+
+
+@pytest.fixture(scope="module")
+def root(minio, tmp_path_factory):
+    """Table t, whose blobs make up DATA and are read by row id. Row 3 is deleted."""
+    directory = tmp_path_factory.mktemp("s3")
+    blobs = [DATA[row * ROW_SIZE : (row + 1) * ROW_SIZE] for row in range(ROWS)]
+    schema = pa.schema([("id", pa.int64()), lance.blob_field("blob")])
+    table = pa.table([list(range(ROWS)), lance.blob_array(blobs)], schema=schema)
+    lance.write_dataset(table, directory / "t.lance", data_storage_version="2.2").delete("id = 3")
+    return minio.upload(directory, "faults")
+
+
+def test_a_deleted_row_is_not_served_while_its_deletion_file_fails(minio, proxy, root):
+    env = minio.environment(proxy.endpoint)
+    proxy.play(Fault("status", kind="deletion"))
+    with Daemon(root, env=env, config={"s3": {"max_attempts": 3}}) as daemon:
+        table = blobd.connect(daemon.address, retry_time=0).open_table("t")
+        with pytest.raises(blobd.UnavailableError, match=r"_deletions/.*HTTP 500"):
+            table.fetch_blob_ranges("blob", [(3, 0, 10)])
+        proxy.play()
+        with pytest.raises(blobd.InvalidArgumentError, match="deleted"):
+            table.fetch_blob_ranges("blob", [(3, 0, 10)])
+        assert daemon.metrics()["bytes_served_total"] == 0
+        assert table.fetch_blob_ranges("blob", [(0, 5, 10)]).to_pylist() == [DATA[5:15]]
+
+
+def test_the_shared_rate_settles_near_a_limit_and_recovers(minio, proxy, root):
+    def read(offsets):
+        table = blobd.connect(daemon.address, retry_time=0).open_table("t")
+        ranges = [(*divmod(offset, ROW_SIZE), 16) for offset in offsets]
+        chunks = table.fetch_blob_ranges("blob", ranges).to_pylist()
+        assert chunks == [DATA[offset : offset + 16] for offset in offsets]
+
+    def read_from_four_clients(count):
+        offsets = random.Random(count).sample(range(0, 3 * ROW_SIZE, 64), count)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(read, (offsets[i::4] for i in range(4))))
+
+    env = minio.environment(proxy.endpoint)
+    with Daemon(root, "--cache-memory", "0", env=env, config={"s3": {"merge_gap": 0}}) as daemon:
+        proxy.play(Fault("rate_limit", rate=100))
+        read_from_four_clients(200)
+        proxy.clear()
+        read_from_four_clients(300)
+        answers = Counter(request.status for request in proxy.requests(kind="payload"))
+        assert answers[206] >= 300
+        assert answers[503] < 300 / 4
+        metrics = daemon.metrics()
+        assert metrics["s3_throttled_total"] > 0
+        assert 50 < metrics["s3_rate_limit_per_second"] < 200
+        proxy.play()
+        wait_until(lambda: daemon.metrics()["s3_rate_limit_per_second"] == 0, "the limit is lifted")

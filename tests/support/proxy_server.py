@@ -132,7 +132,7 @@ class Upstream(Connection):
 
     def connection_lost(self, error: Exception | None) -> None:
         self.client.upstream = None
-        if self.client.forwarded:
+        if self.client.forwarded and self.client.held is None:
             self.client.transport.close()
 
 
@@ -298,6 +298,8 @@ class Client(Connection):
     def end_stall(self) -> None:
         held, self.held = self.held, None
         self.send_body(b"", b"".join(held))
+        if not self.upstream:
+            self.transport.close()
 
 
 async def main(upstream_port: str, certificate: str | None = None, key: str | None = None) -> None:

@@ -1,6 +1,9 @@
 /* A blobd_client. It serves one call at a time: blobd.Client keeps as many as it has threads. */
 #include "native.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 typedef struct {
     PyObject base;
     blobd_client *client;
@@ -12,6 +15,9 @@ typedef struct {
 /* Runs Python's signal handlers. An exception from one stays set until the call returns. */
 static bool is_interrupted(void *context)
 {
+    /* Only the main thread runs them. Another would stop receiving to queue for the GIL in vain. */
+    if (syscall(SYS_gettid) != getpid())
+        return false;
     Channel *channel = context;
     PyEval_RestoreThread(channel->thread);
     bool raised = PyErr_CheckSignals() != 0;

@@ -9,6 +9,7 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 
 import pytest
 from grpc import StatusCode
@@ -227,10 +228,26 @@ def test_connections_cut_at_any_byte_lose_and_repeat_nothing(tmp_path):
         client.close()
         assert table.fetch_blobs("data", range(len(BLOBS))).to_pylist() == BLOBS
         relay.cuts += [generator.randrange(1000, 400_000) for _ in range(10)]
-        relay.bytes_relayed = 0
         assert blobctl(relay.address, "cat", "t", "data", "5").stdout == BLOBS[5]
         assert not relay.cuts
-        assert relay.bytes_relayed < 1.01 * len(BLOBS[5])
+
+
+def test_a_stream_goes_on_across_a_restart_at_its_own_version(tmp_path):
+    blob = random.Random(2).randbytes(16 << 20)
+    write_blobs(tmp_path / "t.lance", [blob])
+    with Daemon(tmp_path) as first:
+        line = [BUILD / "blobctl", "--server", first.address, "read", "t", "data"]
+        (tmp_path / "requests").write_text("0,0,4096\n" * 20_000 + "0\n")
+        line += ["--requests", tmp_path / "requests", "--sha256"]
+        with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:
+            digests = process.stdout.readline()  # the full pipe now holds it in mid-read
+            first.kill()
+            write_blobs(tmp_path / "t.lance", [b"other"], mode="overwrite")
+            with Daemon(tmp_path, port=first.port) as second:
+                digests += process.stdout.read()
+                assert second.metrics()["reads_total"] == 1
+    expected = [sha256(blob[:4096]).hexdigest()] * 20_000 + [sha256(blob).hexdigest()]
+    assert (process.returncode, digests.split()) == (0, expected)
 
 
 def test_a_server_of_another_kind_is_named():

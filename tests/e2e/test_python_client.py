@@ -161,6 +161,14 @@ def test_a_large_batch_spans_many_messages(table):
     assert table.fetch_blob_ranges("data", requests).buffers()[2].to_pybytes() == BLOBS[3] * 40
 
 
+def test_a_request_refused_while_it_is_being_sent_spoils_nothing(server):
+    with Daemon(server.root, config={"limits": {"request_size": "64KiB"}}) as daemon:
+        table = blobd.connect(daemon.address).open_table("blobs")
+        with pytest.raises(blobd.ResourceExhaustedError):
+            table.fetch_blobs("data", np.full(1 << 20, 2**63, "u8"))
+        assert table.fetch_blob_ranges("data", RANGES).to_pylist() == CHUNKS
+
+
 def test_a_table_stays_pinned_until_checkout_latest(server, client):
     path = server.root / "changing.lance"
     write_blobs(path, [b"old"])

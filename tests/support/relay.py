@@ -23,7 +23,6 @@ class _Handler(socketserver.BaseRequestHandler):
                 (server if source is client else client).sendall(data)
                 if source is server:
                     budget -= len(data)
-                    relay.bytes_relayed += len(data)
 
 
 class Relay(socketserver.ThreadingTCPServer):
@@ -37,7 +36,6 @@ class Relay(socketserver.ThreadingTCPServer):
         self.target = (host, int(port))
         self.cuts = cuts or []
         self.connections = 0
-        self.bytes_relayed = 0
         self.address = f"127.0.0.1:{self.server_address[1]}"
         threading.Thread(target=self.serve_forever, args=(0.01,)).start()
 

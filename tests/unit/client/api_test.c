@@ -1,8 +1,13 @@
 /* What libblobd does before, and without, a server. */
 #include "blobd.h"
 
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "support/unit.h"
@@ -155,6 +160,31 @@ START_TEST(a_read_outlives_its_client)
 }
 END_TEST
 
-UNIT_MAIN("client/api", parses_addresses, refuses_a_malformed_batch,
-          takes_a_newer_struct_only_if_it_asks_for_nothing_new,
+START_TEST(sending_to_a_closed_socket_raises_no_signal)
+{
+    signal(SIGPIPE, SIG_DFL);
+    char *directory = unit_directory();
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    snprintf(name.sun_path, sizeof name.sun_path, "%s/socket", directory);
+    int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+    ck_assert(bind(listener, (struct sockaddr *)&name, sizeof name) == 0 && !listen(listener, 1));
+
+    char *address = xasprintf("unix:%s", name.sun_path);
+    blobd_client *client = blobd_client_new(address, NULL);
+    blobd_client_set_retry_time(client, 0);
+    blobd_read *first = blobd_read_start(client, &GOOD_BATCH, NULL);
+    close(accept(listener, NULL, NULL));
+    blobd_error error;
+    ck_assert_ptr_null(blobd_get_status(client, &error));
+    expect_error(&error, BLOBD_UNAVAILABLE, "Broken pipe");
+    blobd_read_free(first);
+    blobd_client_free(client);
+    close(listener);
+    free(address);
+    free(directory);
+}
+END_TEST
+
+UNIT_MAIN("client/api", sending_to_a_closed_socket_raises_no_signal, parses_addresses,
+          refuses_a_malformed_batch, takes_a_newer_struct_only_if_it_asks_for_nothing_new,
           retries_end_by_their_own_time_a_timeout_or_an_interrupt, a_read_outlives_its_client)

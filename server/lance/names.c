@@ -28,7 +28,7 @@ bool lance_manifest_name_parse(const char *name, uint64_t *version, enum lance_n
         return false;
     *naming = digits == V2_DIGITS ? LANCE_NAMING_V2 : LANCE_NAMING_V1;
     *version = digits == V2_DIGITS ? UINT64_MAX - number : number;
-    return *version <= LANCE_MAX_VERSION;
+    return *version > 0 && *version <= LANCE_MAX_VERSION;
 }
 
 char *lance_deletion_name(const struct lance_fragment *fragment)

@@ -86,7 +86,7 @@ def store(connect):
 @pytest.fixture
 def real_server(minio):
     if minio.is_moto:
-        pytest.skip("moto checks no signatures, keeps no connections and is too slow to hedge")
+        pytest.skip("moto checks no signatures and keeps no connections open")
 
 
 def test_parts_are_filled_and_gaps_dropped(store, proxy):
@@ -358,14 +358,14 @@ def test_stat_and_list_are_hedged(connect, proxy):
     assert store["s3_hedges_total"] >= 2
 
 
-def test_hedges_stay_within_their_budget_when_much_is_slow(real_server, connect, proxy):
-    store = connect(hedging=True)
-    proxy.play(Fault("stall", probability=0.08, seconds=2.5))
-    check(store, *scattered(600))
-    proxy.play(Fault("stall", seconds=1))
+def test_hedges_stay_within_their_budget_when_everything_is_slow(connect, proxy):
+    store = connect(**PATIENT)
+    for read in scattered(20):
+        check(store, read)
+    proxy.play(Fault("stall", seconds=3))
     check(store, *scattered(100))
-    assert 0 < store["s3_hedges_total"] <= 24 + 700 // 25
-    assert proxy.count() <= 700 + store["s3_hedges_total"]
+    assert 0 < store["s3_hedges_total"] <= 24 + 120 // 25
+    assert proxy.count() <= 120 + store["s3_hedges_total"]
 
 
 STATES = {

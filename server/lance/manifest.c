@@ -73,6 +73,8 @@ enum feature {
 
 enum { FOOTER_SIZE = 16 };
 
+#define SECONDS_TO_YEAR_10000 UINT64_C(253402300800)
+
 static bool check_feature(unsigned bit, struct status *status)
 {
     switch (bit) {
@@ -299,6 +301,9 @@ static bool parse_message(struct slice message, struct lance_manifest *manifest,
         !pb_unpack(in[MANIFEST_TIMESTAMP].bytes, time, TIMESTAMP_END) ||
         !pb_unpack(in[MANIFEST_DATA_FORMAT].bytes, format, FORMAT_END))
         return DAMAGED(status, "the manifest is malformed");
+    if (time[TIMESTAMP_SECONDS].value >= SECONDS_TO_YEAR_10000 ||
+        time[TIMESTAMP_NANOS].value >= 1000000000)
+        return DAMAGED(status, "the time of its commit is impossible");
     manifest->version = in[MANIFEST_VERSION].value;
     manifest->committed_at_micros =
         (int64_t)(time[TIMESTAMP_SECONDS].value * 1000000 + time[TIMESTAMP_NANOS].value / 1000);

@@ -28,11 +28,12 @@ struct blob_cursor {
     enum blob_detail detail;
     uint64_t created_at;
     bool is_table_confirmed;
-    /* What the last row needed. The next one often needs the same, and then takes no lock. */
+    /* What earlier rows needed. A row that needs the same takes no lock. */
     struct row_finder rows;
-    struct meta_entry *data_file;
     struct meta_entry *block;
-    struct meta_entry *blob_file;
+    struct meta_entry *data_files[HELD_FRAGMENTS];
+    struct meta_entry *blob_files[HELD_FRAGMENTS];
+    size_t slot; /* of the present row's fragment */
 };
 
 static struct meta_entry *load_block(const struct meta_query *query, struct meta_entry *previous,
@@ -106,7 +107,7 @@ static struct object *find_object(struct blob_cursor *cursor, const struct colum
         name.path = place->file->path;
         name.data_file = place->object;
         name.blob_id = blob->id;
-        return file_hold(&cursor->access, &name, &cursor->blob_file, status);
+        return file_hold(&cursor->access, &name, &cursor->blob_files[cursor->slot], status);
     }
 
     const char *uri = held_descriptors(cursor)->uris + blob->uri;
@@ -121,7 +122,7 @@ static struct object *find_object(struct blob_cursor *cursor, const struct colum
         if (name.base == NULL)
             return NULL;
     }
-    return file_hold(&cursor->access, &name, &cursor->blob_file, status);
+    return file_hold(&cursor->access, &name, &cursor->blob_files[cursor->slot], status);
 }
 
 static bool follow_descriptor(struct blob_cursor *cursor, const struct column_place *place,
@@ -162,9 +163,11 @@ static bool locate(struct blob_cursor *cursor, struct row_key key, struct blob_l
 {
     struct row_place row;
     struct column_place place;
-    if (!row_find(&cursor->rows, &cursor->access, key, &row, status) ||
-        !column_find(&cursor->access, row.fragment, cursor->field, &cursor->data_file, &place,
-                     status))
+    if (!row_find(&cursor->rows, &cursor->access, key, &row, status))
+        return false;
+    cursor->slot = fragment_slot(row.fragment);
+    if (!column_find(&cursor->access, row.fragment, cursor->field,
+                     &cursor->data_files[cursor->slot], &place, status))
         return false;
     const struct lance_descriptor *blob = NULL;
     if (place.file != NULL) {
@@ -181,8 +184,9 @@ static bool locate(struct blob_cursor *cursor, struct row_key key, struct blob_l
 
 static bool is_fault_of_a_file(const struct blob_cursor *cursor, const struct status *status)
 {
+    const struct meta_entry *data_file = cursor->data_files[cursor->slot];
     return status->code == STATUS_DATA_LOSS || status->code == STATUS_NOT_FOUND ||
-           (cursor->data_file != NULL && file_is_stale(cursor->data_file));
+           (status->code == STATUS_UNAVAILABLE && data_file != NULL && file_is_stale(data_file));
 }
 
 /* What looks like damage may be a handle on a file that has since been repaired, or the work of a
@@ -236,9 +240,11 @@ void blob_cursor_free(struct blob_cursor *cursor)
 {
     if (cursor == NULL)
         return;
-    row_finder_clear(&cursor->rows);
-    meta_entry_unref(cursor->data_file);
+    row_finder_release(&cursor->rows);
     meta_entry_unref(cursor->block);
-    meta_entry_unref(cursor->blob_file);
+    for (size_t i = 0; i < HELD_FRAGMENTS; i++) {
+        meta_entry_unref(cursor->data_files[i]);
+        meta_entry_unref(cursor->blob_files[i]);
+    }
     free(cursor);
 }

@@ -70,6 +70,15 @@ struct table_access {
     uint64_t external_since;
 };
 
+/* A cursor holds on to what it used of this many fragments, so that a batch takes each shard's lock
+ * about once for a fragment and not once for a row. */
+enum { HELD_FRAGMENTS = 64 };
+
+static inline size_t fragment_slot(const struct lance_fragment *fragment)
+{
+    return fragment->id % HELD_FRAGMENTS;
+}
+
 /* A number for `serial` or `epoch`. */
 uint64_t table_unique_number(void);
 

@@ -15,11 +15,18 @@ static bool no_such_row(const struct snapshot *snapshot, struct row_key row, con
                 row.by == ROW_BY_ID ? "id" : "address", row.value, state, snapshot->info.version);
 }
 
+static const struct offset_set *hold_deleted(struct row_finder *finder,
+                                             const struct table_access *access,
+                                             const struct lance_fragment *fragment,
+                                             struct status *status)
+{
+    return deleted_rows_hold(access, fragment, &finder->deletions[fragment_slot(fragment)], status);
+}
+
 static bool check_deleted(struct row_finder *finder, const struct table_access *access,
                           const struct row_place *place, bool *is_deleted, struct status *status)
 {
-    const struct offset_set *deleted =
-        deleted_rows_hold(access, place->fragment, &finder->deletions, status);
+    const struct offset_set *deleted = hold_deleted(finder, access, place->fragment, status);
     *is_deleted = deleted != NULL && offset_set_contains(deleted, place->offset);
     return deleted != NULL;
 }
@@ -90,8 +97,7 @@ static bool find_by_index(struct row_finder *finder, const struct table_access *
         position += before[position + span / 2] <= index ? span / 2 : 0;
 
     place->fragment = &snapshot->manifest.fragments[position];
-    const struct offset_set *deleted =
-        deleted_rows_hold(access, place->fragment, &finder->deletions, status);
+    const struct offset_set *deleted = hold_deleted(finder, access, place->fragment, status);
     if (deleted == NULL)
         return false;
     /* Inside the fragment, because the set agrees with the manifest's counts. */
@@ -109,9 +115,9 @@ bool row_find(struct row_finder *finder, const struct table_access *access, stru
     return find_by_address(finder, access, row, place, status);
 }
 
-void row_finder_clear(struct row_finder *finder)
+void row_finder_release(struct row_finder *finder)
 {
     meta_entry_unref(finder->ids);
-    meta_entry_unref(finder->deletions);
-    *finder = (struct row_finder){0};
+    for (size_t i = 0; i < HELD_FRAGMENTS; i++)
+        meta_entry_unref(finder->deletions[i]);
 }

@@ -12,9 +12,9 @@ struct row_place {
 /* What was used last. All zeros at first. */
 struct row_finder {
     struct meta_entry *ids;
-    struct meta_entry *deletions;
+    struct meta_entry *deletions[HELD_FRAGMENTS];
 };
 
 bool row_find(struct row_finder *finder, const struct table_access *access, struct row_key row,
               struct row_place *place, struct status *status);
-void row_finder_clear(struct row_finder *finder);
+void row_finder_release(struct row_finder *finder);

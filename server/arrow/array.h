@@ -4,6 +4,7 @@
  * A record batch is a struct array without nulls: its children are the columns. */
 #pragma once
 
+#include "arrow/bits.h"
 #include "arrow/type.h"
 
 /* Owns its buffers, which are from malloc(), and a reference to its type and to each child. The
@@ -12,7 +13,7 @@ struct arrow_array {
     const struct arrow_type *type;
     size_t length;
     size_t null_count;
-    uint8_t *validity; /* a set bit is a value; NULL if `null_count` is 0 or `length` */
+    uint8_t *validity; /* a set bit is a value; NULL without nulls, and in the null type */
     void *offsets;     /* length + 1 of them */
     void *values;
     struct refcount refs;
@@ -35,21 +36,6 @@ void arrow_array_unref(struct arrow_array *array);
 size_t arrow_values_size(const struct arrow_array *array);
 /* The size of all buffers, with those of the children. */
 size_t arrow_array_size(const struct arrow_array *array);
-
-static inline bool bit_get(const uint8_t *bits, size_t i)
-{
-    return (bits[i / 8] >> (i % 8)) & 1;
-}
-
-static inline void bit_set(uint8_t *bits, size_t i)
-{
-    bits[i / 8] |= (uint8_t)(1U << (i % 8));
-}
-
-static inline size_t bitmap_size(size_t bits)
-{
-    return bits / 8 + (bits % 8 != 0);
-}
 
 /* A dictionary has no null among its values, so this is the whole answer for every type. */
 static inline bool arrow_is_null(const struct arrow_array *array, size_t i)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <endian.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -40,6 +41,8 @@ struct buffer {
     size_t capacity;
 };
 
+/* Makes room for `size` more bytes, or fails: for a size that nothing has bounded. */
+bool buffer_reserve(struct buffer *buffer, size_t size);
 /* Adds `size` bytes for the caller to fill. The pointer holds until the buffer next grows. */
 uint8_t *buffer_extend(struct buffer *buffer, size_t size);
 void buffer_append(struct buffer *buffer, const void *data, size_t size);

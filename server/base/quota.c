@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/alloc.h"
+
 #define SMALL_REQUEST (256 * KIB)
 
 bool quota_charge(struct quota_charge *charge, uint64_t bytes, struct status *status)
@@ -28,4 +30,18 @@ void quota_refund(struct quota_charge *charge, uint64_t bytes)
 {
     atomic_fetch_sub(&charge->bytes, bytes);
     atomic_fetch_sub(&charge->quota->used, bytes);
+}
+
+bool quota_append(struct quota_charge *charge, struct buffer *buffer, const void *data, size_t size,
+                  size_t max_size, struct status *status)
+{
+    if (size > buffer->capacity - buffer->size) {
+        size_t capacity = min_u64(max_u64(buffer->size + size, 2 * buffer->capacity), max_size);
+        if (!quota_charge(charge, capacity - buffer->capacity, status))
+            return false;
+        buffer->data = xreallocarray(buffer->data, capacity, 1);
+        buffer->capacity = capacity;
+    }
+    buffer_append(buffer, data, size);
+    return true;
 }

@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "base/bytes.h"
 #include "base/status.h"
 #include "base/util.h"
 
@@ -22,3 +23,8 @@ struct quota_charge {
  * never fit, and with STATUS_BUSY if it may later. */
 bool quota_charge(struct quota_charge *charge, uint64_t bytes, struct status *status);
 void quota_refund(struct quota_charge *charge, uint64_t bytes);
+
+/* Appends to a buffer whose capacity the charge pays for. It never grows past `max_size`, which the
+ * bytes must fit in. Memory is thus taken as bytes arrive, not on the word of a declared length. */
+bool quota_append(struct quota_charge *charge, struct buffer *buffer, const void *data, size_t size,
+                  size_t max_size, struct status *status);

@@ -64,28 +64,12 @@ void request_headers_ended(struct call *call)
         REFUSE(call, STATUS_INVALID_ARGUMENT, "the grpc-timeout header is malformed");
 }
 
-/* Memory is taken as the bytes arrive, not on the word of the prefix. */
-static bool append_to_body(struct call *call, const uint8_t *data, size_t size, size_t full_size,
-                           struct status *status)
-{
-    struct buffer *body = &call->body;
-    if (size > body->capacity - body->size) {
-        size_t capacity = min_u64(max_u64(body->size + size, 2 * body->capacity), full_size);
-        if (!quota_charge(&call->charge, capacity - body->capacity, status))
-            return false;
-        body->data = xreallocarray(body->data, capacity, 1);
-        body->capacity = capacity;
-    }
-    buffer_append(body, data, size);
-    return true;
-}
-
 static bool accept_data(struct call *call, const uint8_t *data, size_t size, struct status *status)
 {
     struct buffer *body = &call->body;
     if (body->size < WIRE_PREFIX_SIZE) {
         size_t part = min_u64(size, WIRE_PREFIX_SIZE - body->size);
-        if (!append_to_body(call, data, part, WIRE_PREFIX_SIZE, status))
+        if (!quota_append(&call->charge, body, data, part, WIRE_PREFIX_SIZE, status))
             return false;
         if (body->size < WIRE_PREFIX_SIZE)
             return true;
@@ -101,7 +85,7 @@ static bool accept_data(struct call *call, const uint8_t *data, size_t size, str
                     call->service->limits.request_size);
     if (size > WIRE_PREFIX_SIZE + length - body->size)
         return FAIL(status, STATUS_INVALID_ARGUMENT, "the call takes one request, and got more");
-    return append_to_body(call, data, size, WIRE_PREFIX_SIZE + length, status);
+    return quota_append(&call->charge, body, data, size, WIRE_PREFIX_SIZE + length, status);
 }
 
 void request_data(struct call *call, const uint8_t *data, size_t size)

@@ -92,6 +92,12 @@ bool service_list_versions(struct service *service, const struct table_ref *tabl
     return true;
 }
 
+bool service_list_refs(struct service *service, const struct table_ref *table, enum ref_kind kind,
+                       struct ref_files *files, struct status *status)
+{
+    return catalog_ref_files(service->env.catalog, table, kind, files, status);
+}
+
 struct snapshot *service_open_table(struct service *service, const struct table_ref *table,
                                     struct status *status)
 {

@@ -40,6 +40,8 @@ bool service_list_tables(struct service *service, const char *database, struct p
                          struct name_list *tables, char **next_token, struct status *status);
 bool service_list_versions(struct service *service, const struct table_ref *table, struct page page,
                            struct table_history *history, char **next_token, struct status *status);
+bool service_list_refs(struct service *service, const struct table_ref *table, enum ref_kind kind,
+                       struct ref_files *files, struct status *status);
 /* Returns a reference. */
 struct snapshot *service_open_table(struct service *service, const struct table_ref *table,
                                     struct status *status);

@@ -265,15 +265,22 @@ struct object *branch_read_manifest(const struct branch *branch,
     return object;
 }
 
+struct object *table_read_ref(const struct branch *branch, const char *directory, const char *name,
+                              struct buffer *content, struct status *status)
+{
+    char *file_name = lance_ref_file_name(name);
+    char *path = xasprintf("%s/%s", directory, file_name);
+    struct object *object = read_file(branch, table_location(branch, path), NULL, content, status);
+    free(path);
+    free(file_name);
+    return object;
+}
+
 bool table_read_tag(const struct branch *branch, const char *tag, char **target, uint64_t *version,
                     struct status *status)
 {
-    char *name = lance_ref_file_name(tag);
-    char *path = xasprintf(LANCE_TAGS_DIRECTORY "/%s", name);
     struct buffer content = {0};
-    struct object *object = read_file(branch, table_location(branch, path), NULL, &content, status);
-    free(path);
-    free(name);
+    struct object *object = table_read_ref(branch, LANCE_TAGS_DIRECTORY, tag, &content, status);
     if (object == NULL)
         return false;
 

@@ -62,3 +62,7 @@ struct object *branch_read_manifest(const struct branch *branch,
 /* Reads a tag of the branch's table, whichever branch it points to. The caller frees `*target`. */
 bool table_read_tag(const struct branch *branch, const char *tag, char **target, uint64_t *version,
                     struct status *status);
+
+/* Reads the file of a tag or a branch, and returns a reference to its handle. Blocks. */
+struct object *table_read_ref(const struct branch *branch, const char *directory, const char *name,
+                              struct buffer *content, struct status *status);

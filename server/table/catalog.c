@@ -142,6 +142,18 @@ static struct snapshot *open_tagged(const struct branch *branch, const struct ta
     return NULL;
 }
 
+static struct snapshot *open_latest(const struct branch *branch, uint64_t min_version,
+                                    uint64_t horizon, enum wait_mode mode, struct status *status)
+{
+    uint64_t now = clock_now();
+    struct snapshot *snapshot = versions_follow(branch, "", horizon, mode, status);
+    if (snapshot == NULL || snapshot->info.version >= min_version)
+        return snapshot;
+    /* If it is still lower, the table was replaced, and this is its latest version. */
+    snapshot_unref(snapshot);
+    return versions_follow(branch, "", now, mode, status);
+}
+
 struct snapshot *catalog_open(struct catalog *catalog, const struct table_ref *ref,
                               enum wait_mode mode, struct status *status)
 {
@@ -150,10 +162,10 @@ struct snapshot *catalog_open(struct catalog *catalog, const struct table_ref *r
         return NULL;
     if (ref->token.size > 0)
         return open_pinned(branch, ref, mode, status);
-    uint64_t horizon = catalog_horizon(catalog, clock_now());
+    uint64_t horizon = max_u64(catalog_horizon(catalog, clock_now()), ref->not_before);
     if (ref->has_version)
         return versions_get(&branch, ref->version, horizon, mode, status);
     if (ref->tag[0] != '\0')
         return open_tagged(&branch, ref, horizon, mode, status);
-    return versions_follow(&branch, "", horizon, mode, status);
+    return open_latest(&branch, ref->min_version, horizon, mode, status);
 }

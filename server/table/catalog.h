@@ -50,6 +50,11 @@ struct table_ref {
     bool has_version;
     uint64_t version;
     struct slice token;
+    /* What the client knows already; zeros if nothing. Storage is asked again, whatever
+     * `max_staleness` allows, if it last answered before this clock_now() time, or with a latest
+     * version below this one. */
+    uint64_t not_before;
+    uint64_t min_version;
 };
 
 /* Returns a reference, which the caller releases with snapshot_unref(). An answer that is past half
@@ -95,3 +100,17 @@ struct table_history {
 bool catalog_history(struct catalog *catalog, const struct table_ref *ref, uint64_t after,
                      size_t limit, struct table_history *history, struct status *status);
 void table_history_clear(struct table_history *history);
+
+enum ref_kind { REF_TAG, REF_BRANCH };
+
+/* Owns everything that it points to. */
+struct ref_files {
+    struct name_list names;
+    struct buffer *contents; /* for each name; without data if the file has gone since */
+};
+
+/* The JSON files, unchecked, in which Lance describes the tags or the branches of a table. Uses the
+ * database and table of `ref`. */
+bool catalog_ref_files(struct catalog *catalog, const struct table_ref *ref, enum ref_kind kind,
+                       struct ref_files *files, struct status *status);
+void ref_files_clear(struct ref_files *files);

@@ -183,3 +183,48 @@ void table_history_clear(struct table_history *history)
     name_list_clear(&history->branches);
     *history = (struct table_history){0};
 }
+
+struct ref_jobs {
+    const struct branch *branch;
+    const char *directory;
+    struct ref_files *files;
+};
+
+static bool read_ref_file(void *context, size_t index, struct status *status)
+{
+    const struct ref_jobs *jobs = context;
+    struct object *object =
+        table_read_ref(jobs->branch, jobs->directory, jobs->files->names.names[index],
+                       &jobs->files->contents[index], status);
+    object_unref(object);
+    return object != NULL || status->code == STATUS_NOT_FOUND;
+}
+
+bool catalog_ref_files(struct catalog *catalog, const struct table_ref *ref, enum ref_kind kind,
+                       struct ref_files *files, struct status *status)
+{
+    *files = (struct ref_files){0};
+    struct branch branch;
+    struct listed_manifest latest;
+    struct ref_jobs jobs = {
+        &branch, kind == REF_TAG ? LANCE_TAGS_DIRECTORY : LANCE_BRANCHES_DIRECTORY, files};
+    if (!branch_init(&branch, catalog, ref->database, ref->table, "", status) ||
+        !branch_find_latest(&branch, &latest, status) ||
+        !list_refs(&branch, jobs.directory, kind == REF_TAG ? NAME_OF_TAG : NAME_OF_BRANCH,
+                   &files->names, status))
+        return false;
+    files->contents = xcalloc(files->names.count, sizeof *files->contents);
+    if (parallel_run(catalog->workers, files->names.count, read_ref_file, &jobs, status))
+        return true;
+    ref_files_clear(files);
+    return false;
+}
+
+void ref_files_clear(struct ref_files *files)
+{
+    for (size_t i = 0; i < files->names.count; i++)
+        buffer_clear(&files->contents[i]);
+    free(files->contents);
+    name_list_clear(&files->names);
+    files->contents = NULL;
+}

@@ -4,7 +4,7 @@ SERVER_PACKAGES := libevent_core libnghttp2 libprotobuf-c jansson libzstd liblz4
 	libcurl expat libssl libcrypto libpcre2-8 libutf8proc
 # libpg_query exports its own protobuf-c and xxHash, so it goes last. It also exports PostgreSQL's
 # internals, hash_bytes() among them: --exclude-libs keeps ours from taking their place.
-SERVER_LIBS = $(shell pkg-config --libs $(SERVER_PACKAGES)) -lm -lpg_query -Wl,--exclude-libs,ALL
+SERVER_LIBS = $(shell pkg-config --libs $(SERVER_PACKAGES)) -lhttp_parser -lm -lpg_query -Wl,--exclude-libs,ALL
 SERVER_SOURCES := $(filter-out server/main.c,$(shell find server -name '*.c'))
 SERVER_ARCHIVE := $(BUILD)/obj/server.a
 

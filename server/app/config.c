@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "store/location.h"
 
+#define DEFAULT_HTTP_ADDRESS "127.0.0.1:7460"
 #define DEFAULT_RPC_ADDRESS "127.0.0.1:7461"
 #define MAX_FILE_SIZE (1 * MIB)
 
@@ -44,6 +45,7 @@ void config_clear(struct config *config)
     free(config->databases);
     free(config->allowed_prefixes.items);
     free(config->rpc_listen.items);
+    free(config->http_listen.items);
 }
 
 /* Borrowed from the configuration. */
@@ -198,6 +200,8 @@ bool config_finish(struct config *config, struct status *status)
         log_warning("cache_dir is set, but there is no disk cache until cache_disk gives its size");
     if (config->rpc_listen.count == 0)
         text_list_add(&config->rpc_listen, DEFAULT_RPC_ADDRESS);
+    if (config->http_listen.count == 0)
+        text_list_add(&config->http_listen, DEFAULT_HTTP_ADDRESS);
     config->s3.no_hedging = !config->s3_hedging;
     fit_to_machine(config);
 

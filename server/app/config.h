@@ -23,6 +23,7 @@ struct config {
     const char *state_dir;
     const char *cache_dir;
     struct text_list rpc_listen;
+    struct text_list http_listen;
     uint64_t loops;
 
     uint64_t io_memory;

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/metrics.h"
 #include "net/listeners.h"
+#include "rest/door.h"
 #include "rpc/door.h"
 #include "sched/disk_cache.h"
 #include "sched/sched.h"
@@ -100,17 +101,23 @@ static void start_service(struct daemon *daemon)
     service->started_at = clock_now();
 }
 
-static bool open_doors(struct daemon *daemon, struct status *status)
+static bool open_door(struct daemon *daemon, const struct text_list *addresses,
+                      const struct protocol *protocol, struct status *status)
 {
-    const struct text_list *addresses = &daemon->config->rpc_listen;
-    daemon->listeners = listeners_new(daemon->loops);
     for (size_t i = 0; i < addresses->count; i++) {
         struct address address;
         if (!address_parse(addresses->items[i], &address, status) ||
-            !listeners_add(daemon->listeners, &address, &grpc_protocol, &daemon->service, status))
+            !listeners_add(daemon->listeners, &address, protocol, &daemon->service, status))
             return false;
     }
     return true;
+}
+
+static bool open_doors(struct daemon *daemon, struct status *status)
+{
+    daemon->listeners = listeners_new(daemon->loops);
+    return open_door(daemon, &daemon->config->rpc_listen, &grpc_protocol, status) &&
+           open_door(daemon, &daemon->config->http_listen, &http_protocol, status);
 }
 
 bool daemon_check(const struct config *config, struct status *status)

@@ -10,6 +10,7 @@ const char USAGE[] =
     "  --config FILE          JSON settings; flags override them\n"
     "  --rpc-listen ADDRESS   HOST:PORT on loopback, or unix:PATH; may be repeated\n"
     "                         (default 127.0.0.1:7461)\n"
+    "  --http-listen ADDRESS  the same, for LanceDB clients (default 127.0.0.1:7460)\n"
     "  --state-dir DIR        (default $STATE_DIRECTORY, else $XDG_STATE_HOME/blobd)\n"
     "  --io-memory SIZE       the most payload in flight (default 1GiB)\n"
     "  --cache-memory SIZE    memory cache for S3 (default 1GiB; 0 for none)\n"
@@ -23,7 +24,7 @@ const char USAGE[] =
 
 /* The first names the file; each of the others is the setting of the same name. */
 static const char *const VALUE_FLAGS[] = {
-    "--config",    "--root",         "--rpc-listen", "--state-dir",
+    "--config",    "--root",         "--rpc-listen", "--http-listen", "--state-dir",
     "--io-memory", "--cache-memory", "--cache-disk", "--cache-dir",
 };
 

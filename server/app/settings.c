@@ -177,6 +177,7 @@ static const struct setting SETTINGS[] = {
     {"state_dir", parse_directory, AT(state_dir), 0, 0},
     {"cache_dir", parse_directory, AT(cache_dir), 0, 0},
     {"rpc_listen", parse_addresses, AT(rpc_listen), 0, 0},
+    {"http_listen", parse_addresses, AT(http_listen), 0, 0},
     {"loops", parse_count, AT(loops), 1, 1024},
     {"io_memory", parse_size, AT(io_memory), SCHED_MIN_IO_MEMORY, HUGE_SIZE},
     {"cache_memory", parse_size, AT(cache_memory), 0, HUGE_SIZE},

@@ -39,6 +39,12 @@ static bool parse_loopback(const char *host, uint16_t port, struct address *addr
            ntohl(v4->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
+bool address_host_is_loopback(const char *host)
+{
+    struct address address;
+    return parse_loopback(host, 0, &address);
+}
+
 bool address_parse(const char *text, struct address *address, struct status *status)
 {
     *address = (struct address){0};

@@ -13,6 +13,9 @@ struct address {
 /* Refuses any host but a loopback address or "localhost": there is no authentication. */
 bool address_parse(const char *text, struct address *address, struct status *status);
 
+/* A host as address_parse() takes it, without the port. */
+bool address_host_is_loopback(const char *host);
+
 /* The caller frees the text. */
 char *address_format(const struct address *address);
 

@@ -130,6 +130,19 @@ void connection_close_all(struct connection_set *set)
         close_connection(CONTAINER_OF(link, struct connection, link));
 }
 
+void connection_set_reading(struct connection *connection, bool is_reading)
+{
+    if (is_reading)
+        event_add(connection->readable, NULL);
+    else
+        event_del(connection->readable);
+}
+
+void connection_end_output(struct connection *connection)
+{
+    shutdown(connection->socket, SHUT_WR);
+}
+
 void connection_wake(struct connection *connection)
 {
     if (!connection->will_produce && !connection->socket_is_full)

@@ -12,6 +12,7 @@ struct connection;
 
 /* Returning false closes the connection. */
 struct protocol {
+    const char *name; /* for the log */
     /* Returns the state that the other functions get. */
     void *(*open)(struct connection *connection, void *context);
     bool (*receive)(void *state, const uint8_t *data, size_t size);
@@ -31,6 +32,12 @@ struct connection_set {
 void connection_open(int socket, struct connection_set *set, const struct protocol *protocol,
                      void *context);
 void connection_close_all(struct connection_set *set);
+
+/* Stops or resumes the calls to `receive`. A peer that leaves meanwhile is noticed only by writing.
+ */
+void connection_set_reading(struct connection *connection, bool is_reading);
+/* Tells the peer that nothing more will be sent. The output must be empty. */
+void connection_end_output(struct connection *connection);
 
 /* There may be something to send: has `produce` called soon, but never inside this call. */
 void connection_wake(struct connection *connection);

@@ -188,7 +188,7 @@ bool listeners_add(struct listeners *listeners, const struct address *address,
                                       .context = context};
         list_append(&listeners->each, &listener->link);
         loop_call(loops_get(listeners->loops, 0), start_accepting, listener);
-        log_info("listening on %s", name);
+        log_info("listening on %s for %s", name, protocol->name);
     }
     free(name);
     return socket >= 0;

@@ -196,4 +196,4 @@ static void close_session(void *state)
     free(session);
 }
 
-const struct protocol grpc_protocol = {open_session, receive, produce, close_session};
+const struct protocol grpc_protocol = {"gRPC", open_session, receive, produce, close_session};

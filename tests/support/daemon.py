@@ -22,7 +22,7 @@ def wait_until(condition: Callable[[], object], what: str, seconds: float = 30) 
 
 
 class Daemon:
-    """A blobd on a free loopback port and a Unix socket. Stopping it checks that it ended cleanly.
+    """A blobd on free loopback ports and a Unix socket. Stopping it checks that it ended cleanly.
 
     `config` is the content of the configuration file. `home` holds the state directory: pass the
     same one to restart a daemon with its disk cache.
@@ -55,13 +55,15 @@ class Daemon:
         command = [program, "--config", scratch / "config.json", "--root", root]
         command += ["--state-dir", self.state_dir, *flags]
         command += ["--rpc-listen", f"127.0.0.1:{port}", "--rpc-listen", self.unix_address]
+        command += ["--http-listen", "127.0.0.1:0"]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 command, stderr=log, env=os.environ | (env or {}), user=user, group=user
             )
         wait_until(lambda: " ready" in self.log or self.process.poll() is not None, "blobd starts")
         assert self.process.poll() is None, self.log
-        self.address = re.search(r"listening on (127\.0\.0\.1:\d+)", self.log)[1]
+        self.address = re.search(r"listening on (127\.0\.0\.1:\d+) for gRPC", self.log)[1]
+        self.http_url = "http://" + re.search(r"(127\.0\.0\.1:\d+) for HTTP", self.log)[1]
         self.port = int(self.address.split(":")[1])
 
     @property

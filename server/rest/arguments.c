@@ -1,0 +1,343 @@
+#include "rest/arguments.h"
+
+#include "base/text.h"
+#include "rest/json_input.h"
+
+#define INVALID(status, ...) FAIL((status), STATUS_INVALID_ARGUMENT, __VA_ARGS__)
+
+/* A body on its way into the arguments. */
+struct reading {
+    struct arguments *arguments;
+    unsigned options;
+    struct quota_charge *charge;
+};
+
+/* Which of `parse` and `read` are set says whether it may be in the URL, in the body or both. */
+struct key {
+    const char *name;
+    enum option option;
+    bool (*parse)(const char *text, void *field);
+    bool (*read)(struct json_input *input, void *field, struct reading *reading);
+    size_t offset; /* of the field */
+};
+
+static bool unknown_option(const char *name, struct status *status)
+{
+    return FAIL(status, STATUS_UNIMPLEMENTED, "blobd does not support the option '%.100s' here",
+                name);
+}
+
+static bool parse_text(const char *text, void *field)
+{
+    *(const char **)field = text;
+    return true;
+}
+
+static bool parse_number(const char *text, void *field)
+{
+    return text_parse_u64(text, strlen(text), field);
+}
+
+static bool parse_version(const char *text, void *field)
+{
+    struct table_ref *table = field;
+    table->has_version = true;
+    return parse_number(text, &table->version);
+}
+
+static bool read_text(struct json_input *input, void *field, struct reading *reading)
+{
+    (void)reading;
+    return json_input_text(input, field);
+}
+
+static bool read_number(struct json_input *input, void *field, struct reading *reading)
+{
+    (void)reading;
+    return json_input_u64(input, field);
+}
+
+static bool read_switch(struct json_input *input, void *field, struct reading *reading)
+{
+    (void)reading;
+    return json_input_bool(input, field);
+}
+
+static bool read_version(struct json_input *input, void *field, struct reading *reading)
+{
+    struct table_ref *table = field;
+    table->has_version = true;
+    return read_number(input, &table->version, reading);
+}
+
+/* For an option that matters only to a search. */
+static bool ignore_switch(struct json_input *input, void *field, struct reading *reading)
+{
+    (void)field;
+    bool ignored;
+    return read_switch(input, &ignored, reading);
+}
+
+static bool refuse_search(struct json_input *input, void *field, struct reading *reading)
+{
+    (void)field, (void)reading;
+    return json_input_unset(input) ||
+           FAIL(input->status, STATUS_UNIMPLEMENTED,
+                "blobd has no vector search and no full-text search; it serves plain queries");
+}
+
+static bool append(struct json_input *input, const struct reading *reading, struct buffer *array,
+                   const void *element, size_t size)
+{
+    return quota_append(reading->charge, array, element, size, SIZE_MAX, input->status);
+}
+
+static bool read_row_id(struct json_input *input, void *context)
+{
+    const struct reading *reading = context;
+    uint64_t row;
+    return json_input_u64(input, &row) &&
+           append(input, reading, &reading->arguments->rows, &row, sizeof row);
+}
+
+static bool read_row_ids(struct json_input *input, void *field, struct reading *reading)
+{
+    (void)field;
+    return json_input_array(input, read_row_id, reading);
+}
+
+static const char *const RANGE_KEYS[] = {"row_id", "offset", "length"};
+
+struct range {
+    uint64_t numbers[COUNT_OF(RANGE_KEYS)];
+    unsigned counts[COUNT_OF(RANGE_KEYS)];
+};
+
+static bool read_range_member(struct json_input *input, const char *key, void *context)
+{
+    struct range *range = context;
+    for (size_t i = 0; i < COUNT_OF(RANGE_KEYS); i++) {
+        if (strcmp(key, RANGE_KEYS[i]) == 0) {
+            range->counts[i]++;
+            return json_input_u64(input, &range->numbers[i]);
+        }
+    }
+    return json_input_unset(input) || unknown_option(key, input->status);
+}
+
+static bool read_range(struct json_input *input, void *context)
+{
+    const struct reading *reading = context;
+    struct arguments *arguments = reading->arguments;
+    struct buffer *const arrays[] = {&arguments->rows, &arguments->offsets, &arguments->lengths};
+    size_t index = arguments->rows.size / sizeof(uint64_t);
+    struct range range = {0};
+    bool ok = json_input_object(input, read_range_member, &range);
+    for (size_t i = 0; ok && i < COUNT_OF(arrays); i++) {
+        ok = (range.counts[i] == 1 || INVALID(input->status, "needs one '%s'", RANGE_KEYS[i])) &&
+             append(input, reading, arrays[i], &range.numbers[i], sizeof(uint64_t));
+    }
+    if (!ok)
+        status_prefix(input->status, "request %zu", index);
+    return ok;
+}
+
+static bool read_ranges(struct json_input *input, void *field, struct reading *reading)
+{
+    (void)field;
+    return json_input_array(input, read_range, reading);
+}
+
+static bool read_named_column(struct json_input *input, void *context)
+{
+    const struct reading *reading = context;
+    struct query_column column = {0};
+    return json_input_text(input, &column.name) &&
+           append(input, reading, &reading->arguments->columns, &column, sizeof column);
+}
+
+static bool read_computed_column(struct json_input *input, const char *name, void *context)
+{
+    const struct reading *reading = context;
+    struct query_column column = {.name = name};
+    return json_input_text(input, &column.expression) &&
+           append(input, reading, &reading->arguments->columns, &column, sizeof column);
+}
+
+static bool read_columns(struct json_input *input, void *field, struct reading *reading)
+{
+    struct table_query *query = field;
+    bool ok = json_input_peek(input) == '{'
+                  ? json_input_object(input, read_computed_column, reading)
+                  : json_input_array(input, read_named_column, reading);
+    query->all_columns = false;
+    query->columns = (const void *)reading->arguments->columns.data;
+    query->column_count = reading->arguments->columns.size / sizeof *query->columns;
+    return ok;
+}
+
+static bool read_ordering_member(struct json_input *input, const char *key, void *context)
+{
+    struct query_order *order = context;
+    if (strcmp(key, "column_name") == 0)
+        return json_input_text(input, &order->column);
+    if (strcmp(key, "nulls_first") == 0)
+        return json_input_bool(input, &order->nulls_first);
+    if (strcmp(key, "ascending") != 0)
+        return json_input_unset(input) || unknown_option(key, input->status);
+    bool ascending;
+    bool ok = json_input_bool(input, &ascending);
+    order->descending = !ascending;
+    return ok;
+}
+
+static bool read_ordering(struct json_input *input, void *context)
+{
+    const struct reading *reading = context;
+    struct query_order order = {0};
+    return json_input_object(input, read_ordering_member, &order) &&
+           (order.column != NULL || INVALID(input->status, "needs a 'column_name'")) &&
+           append(input, reading, &reading->arguments->order, &order, sizeof order);
+}
+
+static bool read_order(struct json_input *input, void *field, struct reading *reading)
+{
+    struct table_query *query = field;
+    bool ok = json_input_array(input, read_ordering, reading);
+    query->order = (const void *)reading->arguments->order.data;
+    query->order_count = reading->arguments->order.size / sizeof *query->order;
+    return ok;
+}
+
+#define AT(field) offsetof(struct arguments, field)
+
+static const struct key KEYS[] = {
+    {"database", OPTION_ALWAYS, parse_text, NULL, AT(table.database)},
+    {"delimiter", OPTION_ALWAYS, parse_text, NULL, AT(delimiter)},
+    {"version", OPTION_VERSION, parse_version, read_version, AT(table)},
+    {"branch", OPTION_BRANCH, parse_text, read_text, AT(table.branch)},
+    {"tag", OPTION_TAG, parse_text, read_text, AT(table.tag)},
+    {"limit", OPTION_PAGE, parse_number, NULL, AT(page_size)},
+    {"page_token", OPTION_PAGE, parse_text, NULL, AT(page_token)},
+    {"column", OPTION_COLUMN, NULL, read_text, AT(column)},
+    {"row_ids", OPTION_ROW_IDS, NULL, read_row_ids, 0},
+    {"ranges", OPTION_RANGES, NULL, read_ranges, 0},
+    {"predicate", OPTION_PREDICATE, NULL, read_text, AT(query.filter)},
+    {"filter", OPTION_QUERY, NULL, read_text, AT(query.filter)},
+    {"columns", OPTION_QUERY, NULL, read_columns, AT(query)},
+    {"order_by", OPTION_QUERY, NULL, read_order, AT(query)},
+    {"with_row_id", OPTION_QUERY, NULL, read_switch, AT(query.with_row_id)},
+    {"k", OPTION_QUERY, NULL, read_number, AT(query.limit)},
+    {"offset", OPTION_QUERY, NULL, read_number, AT(query.offset)},
+    {"prefilter", OPTION_QUERY, NULL, ignore_switch, 0},
+    {"vector", OPTION_QUERY, NULL, refuse_search, 0},
+    {"vector_column", OPTION_QUERY, NULL, refuse_search, 0},
+    {"full_text_query", OPTION_QUERY, NULL, refuse_search, 0},
+    {"bypass_vector_index", OPTION_QUERY, NULL, refuse_search, 0},
+    {"distance_type", OPTION_QUERY, NULL, refuse_search, 0},
+    {"lower_bound", OPTION_QUERY, NULL, refuse_search, 0},
+    {"upper_bound", OPTION_QUERY, NULL, refuse_search, 0},
+    {"nprobes", OPTION_QUERY, NULL, refuse_search, 0},
+    {"minimum_nprobes", OPTION_QUERY, NULL, refuse_search, 0},
+    {"maximum_nprobes", OPTION_QUERY, NULL, refuse_search, 0},
+    {"refine_factor", OPTION_QUERY, NULL, refuse_search, 0},
+    {"ef", OPTION_QUERY, NULL, refuse_search, 0},
+};
+_Static_assert(COUNT_OF(KEYS) <= 64, "keys_seen has a bit for each");
+
+static const struct key *find_key(const char *name, unsigned options)
+{
+    for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
+        if (strcmp(name, KEYS[i].name) == 0 && (KEYS[i].option & (options | OPTION_ALWAYS)) != 0)
+            return &KEYS[i];
+    }
+    return NULL;
+}
+
+/* The key's field, or NULL if it has been set before. */
+static void *claim(struct arguments *arguments, const struct key *key, struct status *status)
+{
+    uint64_t bit = UINT64_C(1) << (key - KEYS);
+    if ((arguments->keys_seen & bit) != 0) {
+        status_set(status, STATUS_INVALID_ARGUMENT, "'%s' is given twice", key->name);
+        return NULL;
+    }
+    arguments->keys_seen |= bit;
+    return (char *)arguments + key->offset;
+}
+
+bool arguments_read_parameters(struct arguments *arguments, const struct target *target,
+                               unsigned options, struct status *status)
+{
+    for (size_t i = 0; i < target->parameter_count; i++) {
+        const struct parameter *parameter = &target->parameters[i];
+        const struct key *key = find_key(parameter->name, options);
+        if (key == NULL || key->parse == NULL)
+            return unknown_option(parameter->name, status);
+        void *field = claim(arguments, key, status);
+        if (field == NULL)
+            return false;
+        if (!key->parse(parameter->value, field))
+            return INVALID(status, "%s: '%.100s' is not a whole number", key->name,
+                           parameter->value);
+    }
+    return true;
+}
+
+static bool read_member(struct json_input *input, const char *name, void *context)
+{
+    struct reading *reading = context;
+    const struct key *key = find_key(name, reading->options);
+    if (key == NULL || key->read == NULL)
+        return json_input_unset(input) || unknown_option(name, input->status);
+    if (json_input_null(input))
+        return true;
+    void *field = claim(reading->arguments, key, input->status);
+    if (field == NULL)
+        return false;
+    if (key->read(input, field, reading))
+        return true;
+    status_prefix(input->status, "%s", name);
+    return false;
+}
+
+bool arguments_read_body(struct arguments *arguments, struct buffer *body, unsigned options,
+                         struct quota_charge *charge, struct status *status)
+{
+    if (body->size == 0)
+        return true;
+    char *text = (char *)body->data;
+    struct json_input input = {text, text, text + body->size, status};
+    struct reading reading = {arguments, options, charge};
+    return json_input_object(&input, read_member, &reading) && json_input_end(&input);
+}
+
+bool arguments_check(const struct arguments *arguments, unsigned options, struct status *status)
+{
+    for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
+        if ((KEYS[i].option & options & REQUIRED_OPTIONS) != 0 &&
+            (arguments->keys_seen >> i & 1) == 0)
+            return INVALID(status, "the request needs '%s'", KEYS[i].name);
+    }
+    return !arguments->table.has_version || arguments->table.tag[0] == '\0' ||
+           INVALID(status, "give a version or a tag, not both");
+}
+
+void arguments_init(struct arguments *arguments)
+{
+    *arguments = (struct arguments){
+        .table = {.database = "", .table = "", .branch = "", .tag = ""},
+        .page_token = "",
+        .page_size = UINT64_MAX,
+        .delimiter = "$",
+        .query = {.all_columns = true, .limit = QUERY_NO_LIMIT},
+    };
+}
+
+void arguments_clear(struct arguments *arguments)
+{
+    struct buffer *const buffers[] = {&arguments->rows,  &arguments->offsets, &arguments->lengths,
+                                      &arguments->token, &arguments->columns, &arguments->order};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_clear(buffers[i]);
+}

@@ -1,0 +1,59 @@
+/* What a request asks for, gathered from its URL and its JSON body. Plain functions over bytes.
+ *
+ * An option that a route does not take is refused unless it is unset, so that a newer client can
+ * never get an answer to another question than it asked. */
+#pragma once
+
+#include "base/quota.h"
+#include "rest/target.h"
+#include "sql/query.h"
+
+enum option {
+    OPTION_ALWAYS = 1 << 0, /* every route takes these */
+    OPTION_VERSION = 1 << 1,
+    OPTION_BRANCH = 1 << 2,
+    OPTION_TAG = 1 << 3,
+    OPTION_PAGE = 1 << 4,
+    OPTION_COLUMN = 1 << 5,
+    OPTION_ROW_IDS = 1 << 6,
+    OPTION_RANGES = 1 << 7,
+    OPTION_PREDICATE = 1 << 8,
+    OPTION_QUERY = 1 << 9,
+    OPTIONS_OF_SNAPSHOT = OPTION_VERSION | OPTION_BRANCH | OPTION_TAG,
+    REQUIRED_OPTIONS = OPTION_COLUMN | OPTION_ROW_IDS | OPTION_RANGES,
+};
+
+/* The strings are borrowed from the target and the body. */
+struct arguments {
+    struct table_ref table;
+    const char *column;
+    const char *row_id; /* as the path has it */
+    const char *page_token;
+    uint64_t page_size;
+    const char *delimiter; /* of namespaces */
+    uint64_t timeout;      /* microseconds; 0 for none */
+    struct table_query query;
+
+    /* Arrays of uint64_t. The last two are empty for whole blobs. */
+    struct buffer rows;
+    struct buffer offsets;
+    struct buffer lengths;
+
+    /* What `table` and `query` point into. */
+    struct buffer token;
+    struct buffer columns;
+    struct buffer order;
+    uint64_t keys_seen;
+};
+
+void arguments_init(struct arguments *arguments);
+void arguments_clear(struct arguments *arguments);
+
+/* `options` is the set that the route takes. */
+bool arguments_read_parameters(struct arguments *arguments, const struct target *target,
+                               unsigned options, struct status *status);
+/* Decodes `body` in place. It may be empty. The arrays are paid for out of `charge`. */
+bool arguments_read_body(struct arguments *arguments, struct buffer *body, unsigned options,
+                         struct quota_charge *charge, struct status *status);
+/* Once everything has been read: fails if something is missing, or two options disagree. */
+bool arguments_check(const struct arguments *arguments, unsigned options, struct status *status);

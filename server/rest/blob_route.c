@@ -1,0 +1,258 @@
+/* One blob as a plain HTTP resource, with ranges and conditions. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "rest/blob_source.h"
+#include "rest/headers.h"
+#include "rest/routes.h"
+
+/* Players look at the bytes. With nosniff, a browser runs nothing of this type and opens no page.
+ */
+#define BLOB_TYPE "application/octet-stream"
+
+enum { ETAG_SIZE = sizeof "\"\"" + 32 };
+
+struct blob_get {
+    struct blob_source source;
+    uint64_t row_id;
+    struct loop *loop;
+    struct task stat;
+    bool is_statting; /* a worker has `stat_status` */
+    struct status stat_status;
+    bool is_partial;
+    struct byte_range range; /* what is sent */
+    struct batch_result narrowed;
+};
+
+/* Depends on where the bytes are and not on the table's version, so that a player can go on across
+ * commits. The object's identity must be fixed: an external file can be rewritten. */
+static void make_etag(const struct byte_range *blob, char etag[ETAG_SIZE])
+{
+    XXH128_hash_t hash = {0};
+    if (blob->length > 0) {
+        char *place = xasprintf("%s\n%s\n%" PRIu64 "+%" PRIu64, object_location(blob->object),
+                                object_identity(blob->object)->tag, blob->offset, blob->length);
+        hash = XXH3_128bits(place, strlen(place));
+        free(place);
+    }
+    snprintf(etag, ETAG_SIZE, "\"%016" PRIx64 "%016" PRIx64 "\"", hash.high64, hash.low64);
+}
+
+static bool has_etag(const struct byte_range *blob)
+{
+    return blob->length == 0 || object_identity(blob->object) != NULL;
+}
+
+static void add_headers(struct exchange *exchange, const struct batch_result *batch)
+{
+    char etag[ETAG_SIZE];
+    reply_name_snapshot(exchange, batch->snapshot);
+    reply_header(exchange, "accept-ranges", "bytes");
+    if (batch->outcomes[0].is_null || !has_etag(batch->ranges))
+        return;
+    make_etag(batch->ranges, etag);
+    reply_header(exchange, "etag", "%s", etag);
+}
+
+static void begin_body(const struct blob_get *get, const struct batch_result *batch)
+{
+    struct exchange *exchange = get->source.exchange;
+    uint64_t first = get->range.offset - batch->ranges[0].offset;
+    add_headers(exchange, batch);
+    if (get->is_partial)
+        reply_header(exchange, "content-range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, first,
+                     first + get->range.length - 1, batch->ranges[0].length);
+    reply_begin(exchange, get->is_partial ? 206 : 200, BLOB_TYPE, get->range.length);
+}
+
+static void reply_without_body(struct blob_get *get, const struct batch_result *batch,
+                               int http_status)
+{
+    add_headers(get->source.exchange, batch);
+    reply_begin(get->source.exchange, http_status, NULL, 0);
+    blob_source_succeed(&get->source);
+}
+
+static void refuse(struct blob_get *get, const struct batch_result *batch, int http_status,
+                   const char *message)
+{
+    get->source.has_succeeded = true; /* LanceDB learns from a 416 that a blob is empty */
+    add_headers(get->source.exchange, batch);
+    reply_refuse(get->source.exchange, http_status, message);
+}
+
+static void choose_range(struct blob_get *get, const struct batch_result *batch, const char *header)
+{
+    struct exchange *exchange = get->source.exchange;
+    const struct byte_range *blob = batch->ranges;
+    uint64_t offset;
+    uint64_t length;
+    enum range_answer answer = range_parse(header, blob->length, &offset, &length);
+    get->is_partial = answer == RANGE_PART;
+    get->range = (struct byte_range){blob->object, blob->offset + offset, length};
+    if (answer == RANGE_UNSATISFIABLE) {
+        reply_header(exchange, "content-range", "bytes */%" PRIu64, blob->length);
+        refuse(get, batch, 416, "the range starts at or after the end of the blob");
+    } else if (exchange_is_head(exchange)) {
+        begin_body(get, batch);
+        blob_source_succeed(&get->source);
+    } else {
+        get->narrowed = *batch;
+        get->narrowed.ranges = &get->range;
+        get->narrowed.total_bytes = length;
+        blob_source_read(&get->source, &get->narrowed);
+    }
+}
+
+static void on_statted(struct task *task)
+{
+    struct blob_get *get = CONTAINER_OF(task, struct blob_get, stat);
+    struct exchange *exchange = get->source.exchange;
+    get->is_statting = false;
+    if (get->stat_status.code != STATUS_OK) {
+        struct status status;
+        batch_explain(get->source.batch, &(struct reader_failure){.status = &get->stat_status},
+                      &status);
+        reply_fail(exchange, &status);
+    }
+    exchange_wake(exchange);
+    exchange_unref(exchange);
+}
+
+static void stat_on_worker(struct task *task)
+{
+    struct blob_get *get = CONTAINER_OF(task, struct blob_get, stat);
+    object_stat(batch_result(get->source.batch)->ranges[0].object, &get->stat_status);
+    task->run = on_statted;
+    loop_post(get->loop, task);
+}
+
+static void start_stat(struct blob_get *get)
+{
+    get->is_statting = true;
+    get->loop = loop_current();
+    get->stat.run = stat_on_worker;
+    exchange_ref(get->source.exchange);
+    workers_submit(exchange_service(get->source.exchange)->env.workers, &get->stat);
+}
+
+/* Replies, or starts reading, or first has the object's identity fetched. */
+static void decide(struct blob_get *get, const struct batch_result *batch)
+{
+    struct exchange *exchange = get->source.exchange;
+    const char *range = exchange_header(exchange, "range");
+    const char *if_range = exchange_header(exchange, "if-range");
+    const char *if_match = exchange_header(exchange, "if-match");
+    const char *if_none_match = exchange_header(exchange, "if-none-match");
+    /* A plain GET learns the identity from its first read, without a round trip of its own. */
+    bool needs_etag =
+        exchange_is_head(exchange) || if_range != NULL || if_match != NULL || if_none_match != NULL;
+    if (needs_etag && !has_etag(batch->ranges)) {
+        start_stat(get);
+        return;
+    }
+    char etag[ETAG_SIZE] = "";
+    if (needs_etag)
+        make_etag(batch->ranges, etag);
+    if (batch->outcomes[0].is_null)
+        reply_without_body(get, batch, 204);
+    else if (if_match != NULL && !etag_list_has(if_match, etag, ETAG_STRONG))
+        refuse(get, batch, 412, "the blob is not the one that If-Match names");
+    else if (if_none_match != NULL && etag_list_has(if_none_match, etag, ETAG_WEAK))
+        reply_without_body(get, batch, 304);
+    else if (range == NULL || (if_range != NULL && strcmp(if_range, etag) != 0))
+        choose_range(get, batch, "");
+    else
+        choose_range(get, batch, range);
+}
+
+/* The last byte tells the client that all is well, but only consuming it shows whether the file
+ * changed while the kernel sent from it. So it is copied, and leaves afterwards. */
+static void send_last_byte(struct blob_source *source)
+{
+    struct span span;
+    uint8_t byte = 0;
+    uint64_t none;
+    reader_peek(source->reader, 0, 1, &span, 1);
+    bool is_copied = span.data != NULL || pread(span.fd, &byte, 1, (off_t)span.file_offset) == 1;
+    if (span.data != NULL)
+        byte = span.data[0];
+    source->payload.consume(&source->payload, 1);
+    if (!blob_source_poll(source, &none))
+        return;
+    if (is_copied) {
+        reply_write(source->exchange, &byte, 1);
+        blob_source_succeed(source);
+    } else {
+        struct status status;
+        status_set(&status, STATUS_DATA_LOSS, "the last byte of a blob could not be read");
+        reply_fail(source->exchange, &status);
+    }
+}
+
+static void proceed(void *state)
+{
+    struct blob_get *get = state;
+    struct blob_source *source = &get->source;
+    const struct batch_result *batch = blob_source_batch(source);
+    if (batch != NULL && source->reader == NULL && !get->is_statting)
+        decide(get, batch);
+    uint64_t ready;
+    if (batch == NULL || source->reader == NULL || !blob_source_poll(source, &ready))
+        return;
+    if (!reply_has_begun(source->exchange))
+        begin_body(get, batch);
+
+    bool holds_back =
+        ready == reader_remaining(source->reader) && reader_lends_files(source->reader);
+    if (holds_back && ready == 1) {
+        send_last_byte(source);
+        return;
+    }
+    reply_write_payload(source->exchange, &source->payload, ready - holds_back);
+    if (blob_source_is_spent(source))
+        blob_source_succeed(source);
+}
+
+static void stop(void *state)
+{
+    struct blob_get *get = state;
+    blob_source_stop(&get->source);
+}
+
+static void destroy(void *state)
+{
+    struct blob_get *get = state;
+    blob_source_destroy(&get->source);
+    free(get);
+}
+
+static void start(struct exchange *exchange, const struct arguments *arguments)
+{
+    static const struct exchange_handler handler = {proceed, stop, destroy};
+    uint64_t row_id;
+    if (!text_parse_u64(arguments->row_id, strlen(arguments->row_id), &row_id)) {
+        struct status status;
+        status_set(&status, STATUS_INVALID_ARGUMENT, "'%.100s' is not a row id", arguments->row_id);
+        reply_fail(exchange, &status);
+        return;
+    }
+    struct blob_get *get = NEW(struct blob_get);
+    get->row_id = row_id;
+    const struct batch_request request = {.table = arguments->table,
+                                          .column = arguments->column,
+                                          .selector = ROW_BY_ID,
+                                          .count = 1,
+                                          .rows = &get->row_id,
+                                          .detail = BLOB_WITH_OBJECT};
+    exchange_set_handler(exchange, &handler, get);
+    blob_source_start(&get->source, exchange, &request);
+}
+
+const struct route blob_route = {false, TABLE_PATH "/blob/*/*/bytes", OPTIONS_OF_SNAPSHOT,
+                                 .start = start};

@@ -1,0 +1,254 @@
+/* From a request's head and body to its arguments, and on to its route. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "rest/headers.h"
+#include "rest/identity.h"
+#include "rest/routes.h"
+#include "rest/session.h"
+
+#define MAX_HEAD (32 * KIB)
+/* Decoding more than this would hold up the loop. */
+#define MAX_DECODED_ON_LOOP (128 * KIB)
+#define MAX_TIMEOUT_MS (UINT64_C(365) * 86400000)
+
+void receive_head_part(struct exchange *exchange, enum request_state part, const char *text,
+                       size_t size)
+{
+    struct buffer *head = &exchange->head;
+    if (exchange->request_state == REQUEST_BODY)
+        return; /* a trailer */
+    if (part != exchange->request_state)
+        buffer_append(head, "", 1);
+    exchange->request_state = part;
+    if (head->size + size > MAX_HEAD)
+        reply_refuse(exchange,
+                     part == REQUEST_TARGET ? HTTP_STATUS_URI_TOO_LONG
+                                            : HTTP_STATUS_REQUEST_HEADER_FIELDS_TOO_LARGE,
+                     "the URL and the headers have more than 32 KiB");
+    else if (memchr(text, '\0', size) != NULL)
+        reply_refuse(exchange, HTTP_STATUS_BAD_REQUEST, "a header holds a NUL");
+    else
+        buffer_append(head, text, size);
+}
+
+/* With no keys, being on this machine is what lets a client in, and a web page is on it too. A page
+ * can reach us under a name of its own that resolves to loopback, which shows in Host, or under
+ * ours, which shows in Origin whenever its script could read the reply or send a body. */
+static bool check_not_from_page(const struct exchange *exchange, struct status *status)
+{
+    const char *host = exchange_header(exchange, "host");
+    if (host == NULL && !exchange->is_http_1_0)
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "the request has no Host header");
+    if (host != NULL && !host_is_loopback(host))
+        return FAIL(status, STATUS_PERMISSION_DENIED,
+                    "blobd has no authentication, so it answers only as localhost or a loopback "
+                    "address, not as '%.300s'",
+                    host);
+    return exchange_header(exchange, "origin") == NULL ||
+           FAIL(status, STATUS_PERMISSION_DENIED,
+                "blobd has no authentication, so it does not answer the scripts of web pages");
+}
+
+static bool check_absent(const struct exchange *exchange, const char *name, const char *harmless,
+                         struct status *status)
+{
+    const char *value = exchange_header(exchange, name);
+    return value == NULL || strcasecmp(value, harmless) == 0 ||
+           FAIL(status, STATUS_UNIMPLEMENTED, "blobd does not support '%s: %.100s'", name, value);
+}
+
+/* Leaves `*number` alone if there is no such header. */
+static bool read_number(const struct exchange *exchange, const char *name, uint64_t *number,
+                        struct status *status)
+{
+    const char *value = exchange_header(exchange, name);
+    return value == NULL || text_parse_u64(value, strlen(value), number) ||
+           FAIL(status, STATUS_INVALID_ARGUMENT, "%s: '%.100s' is not a whole number", name, value);
+}
+
+static bool read_freshness(const struct exchange *exchange, struct table_ref *table,
+                           struct status *status)
+{
+    uint64_t written = 0;
+    uint64_t read = 0;
+    if (!read_number(exchange, "x-lancedb-min-version", &written, status) ||
+        !read_number(exchange, "x-lancedb-min-read-version", &read, status))
+        return false;
+    table->min_version = max_u64(written, read);
+
+    const char *timestamp = exchange_header(exchange, "x-lancedb-min-timestamp");
+    int64_t since;
+    if (timestamp == NULL)
+        return true;
+    if (!timestamp_parse(timestamp, &since))
+        return FAIL(status, STATUS_INVALID_ARGUMENT,
+                    "x-lancedb-min-timestamp: '%.100s' is not an RFC 3339 time", timestamp);
+    struct timespec wall;
+    clock_gettime(CLOCK_REALTIME, &wall);
+    int64_t age = wall.tv_sec * (int64_t)SECOND + wall.tv_nsec / 1000 - since;
+    uint64_t now = clock_now();
+    table->not_before = now - min_u64(now, age > 0 ? (uint64_t)age : 0);
+    return true;
+}
+
+static bool read_headers(struct exchange *exchange, struct status *status)
+{
+    struct arguments *arguments = &exchange->arguments;
+    const char *database = exchange_header(exchange, "x-lancedb-database");
+    uint64_t timeout_ms = UINT64_MAX;
+    if (!check_absent(exchange, "transfer-encoding", "chunked", status) ||
+        !check_absent(exchange, "content-encoding", "identity", status) ||
+        !check_absent(exchange, "expect", "100-continue", status) ||
+        !check_absent(exchange, "x-lancedb-database-prefix", "", status) ||
+        !read_number(exchange, "x-request-timeout-ms", &timeout_ms, status))
+        return false;
+    if (database != NULL)
+        arguments->table.database = database;
+    if (timeout_ms <= MAX_TIMEOUT_MS)
+        arguments->timeout = max_u64(timeout_ms * MILLISECOND, 1);
+    return read_freshness(exchange, &arguments->table, status);
+}
+
+/* Replies if there is none. */
+static bool choose_route(struct exchange *exchange, enum http_method method,
+                         const struct target *target)
+{
+    const char *captures[TARGET_MAX_CAPTURES] = {"", "", ""};
+    const struct route *route = route_find(target, captures);
+    if (route == NULL) {
+        struct status status;
+        route_explain_missing(target, &status);
+        reply_fail(exchange, &status);
+        return false;
+    }
+    if (route->is_post ? method != HTTP_POST : method != HTTP_GET && method != HTTP_HEAD) {
+        reply_header(exchange, "allow", "%s", route->is_post ? "POST" : "GET, HEAD");
+        reply_refuse(exchange, HTTP_STATUS_METHOD_NOT_ALLOWED,
+                     route->is_post ? "this route takes POST" : "this route takes GET and HEAD");
+        return false;
+    }
+    exchange->route = route;
+    exchange->arguments.table.table = captures[0];
+    exchange->arguments.column = captures[1];
+    exchange->arguments.row_id = captures[2];
+    return true;
+}
+
+static bool check_body_size(const struct exchange *exchange, uint64_t size, struct status *status)
+{
+    uint64_t limit = exchange->service->limits.request_size;
+    return size <= limit ||
+           FAIL(status, STATUS_RESOURCE_EXHAUSTED,
+                "the body is larger than limits.request_size, which is %" PRIu64, limit);
+}
+
+void receive_head_end(struct exchange *exchange, const http_parser *parser)
+{
+    buffer_append(&exchange->head, "", 1);
+    exchange->headers_at = strlen((char *)exchange->head.data) + 1;
+    exchange->is_head = parser->method == HTTP_HEAD;
+    exchange->is_http_1_0 = parser->http_major != 1 || parser->http_minor == 0;
+    exchange->keeps_alive = !exchange->is_http_1_0 && http_should_keep_alive(parser);
+    uint64_t length = (parser->flags & F_CONTENTLENGTH) != 0 ? parser->content_length : 0;
+    exchange->body_limit = (parser->flags & F_CHUNKED) != 0 ? SIZE_MAX : length;
+    exchange->request_state = REQUEST_BODY;
+    arguments_init(&exchange->arguments);
+
+    struct target target;
+    struct status status;
+    if (!check_not_from_page(exchange, &status) ||
+        !target_parse((char *)exchange->head.data, &target, &status)) {
+        reply_fail(exchange, &status);
+        return;
+    }
+    if (!choose_route(exchange, parser->method, &target))
+        return;
+    if (!read_headers(exchange, &status) || !check_body_size(exchange, length, &status) ||
+        !arguments_read_parameters(&exchange->arguments, &target, exchange->route->options,
+                                   &status))
+        reply_fail(exchange, &status);
+    else if (exchange_header(exchange, "expect") != NULL && !exchange->is_http_1_0)
+        reply_continue(exchange);
+}
+
+void receive_body(struct exchange *exchange, const char *data, size_t size)
+{
+    struct status status;
+    if (!check_body_size(exchange, exchange->body.size + size, &status) ||
+        !quota_append(&exchange->charge, &exchange->body, data, size, exchange->body_limit,
+                      &status))
+        reply_fail(exchange, &status);
+}
+
+static bool decode(struct exchange *exchange, struct status *status)
+{
+    struct arguments *arguments = &exchange->arguments;
+    unsigned options = exchange->route->options;
+    const char *identity = exchange_header(exchange, IDENTITY_HEADER);
+    if (!arguments_read_body(arguments, &exchange->body, options, &exchange->charge, status) ||
+        !arguments_check(arguments, options, status) ||
+        (identity != NULL &&
+         !identity_to_token(identity, arguments->table.branch, &arguments->token, status)))
+        return false;
+    arguments->table.token = (struct slice){arguments->token.data, arguments->token.size};
+    return true;
+}
+
+static void back_on_loop(struct task *task)
+{
+    struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
+    if (exchange->failure->code != STATUS_OK) {
+        reply_fail(exchange, exchange->failure);
+    } else if (exchange->route->answer != NULL) {
+        if (exchange->question.snapshot != NULL)
+            reply_name_snapshot(exchange, exchange->question.snapshot);
+        reply_json(exchange, HTTP_STATUS_OK, exchange->answer);
+    } else if (exchange->session != NULL) {
+        exchange->route->start(exchange, &exchange->arguments);
+    }
+    exchange_unref(exchange);
+}
+
+static bool answer(struct exchange *exchange, struct status *status)
+{
+    exchange->question = (struct question){exchange->service, &exchange->arguments, NULL};
+    json_t *json = exchange->route->answer(&exchange->question, status);
+    if (json == NULL)
+        return false;
+    exchange->answer = or_abort(json_dumps(json, JSON_COMPACT));
+    json_decref(json);
+    /* Once for this text, and once for the connection's copy. */
+    return quota_charge(&exchange->charge, 2 * strlen(exchange->answer), status);
+}
+
+static void work(struct task *task)
+{
+    struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
+    struct status status;
+    if (!decode(exchange, &status) ||
+        (exchange->route->answer != NULL && !answer(exchange, &status)))
+        *exchange->failure = status;
+    task->run = back_on_loop;
+    loop_post(exchange->loop, task);
+}
+
+void receive_end(struct exchange *exchange)
+{
+    struct status status;
+    exchange->request_state = REQUEST_ENDED;
+    if (exchange->route->answer != NULL || exchange->body.size > MAX_DECODED_ON_LOOP) {
+        exchange_ref(exchange);
+        exchange->failure = NEW(struct status);
+        exchange->task.run = work;
+        workers_submit(exchange->service->env.workers, &exchange->task);
+    } else if (decode(exchange, &status)) {
+        exchange->route->start(exchange, &exchange->arguments);
+    } else {
+        reply_fail(exchange, &status);
+    }
+}

@@ -1,0 +1,33 @@
+#include "rest/routes.h"
+
+const struct route *route_find(const struct target *target, const char **captures)
+{
+    static const struct route *const routes[] = {
+        &blob_route,
+
+        &list_versions_route, &list_tags_route,   &tag_version_route,     &list_branches_route,
+        &table_names_route,   &list_tables_route, &list_namespaces_route,
+    };
+    for (size_t i = 0; i < COUNT_OF(routes); i++) {
+        if (target_matches(target, routes[i]->pattern, captures))
+            return routes[i];
+    }
+    return NULL;
+}
+
+void route_explain_missing(const struct target *target, struct status *status)
+{
+    struct buffer path = {0};
+    for (size_t i = 0; i < target->segment_count; i++) {
+        buffer_append(&path, "/", i > 0);
+        buffer_append(&path, target->segments[i], strlen(target->segments[i]));
+    }
+    buffer_append(&path, "", 1);
+    /* Under /v1, LanceDB would take a 404 for a missing table. */
+    bool is_api = target->segment_count > 0 && strcmp(target->segments[0], "v1") == 0;
+    status_set(status, is_api ? STATUS_UNIMPLEMENTED : STATUS_NOT_FOUND,
+               "blobd does not support /%.300s; it lists, describes, counts and queries tables and "
+               "reads their blobs, and does not write, index or search them",
+               (const char *)path.data);
+    buffer_clear(&path);
+}

@@ -1,0 +1,22 @@
+/* The routes. For rest/ only. */
+#pragma once
+
+#include "rest/exchange.h"
+
+#define TABLE_PATH "v1/table/*"
+
+/* table_routes.c */
+extern const struct route table_names_route;
+extern const struct route list_tables_route;
+extern const struct route list_namespaces_route;
+extern const struct route list_versions_route;
+extern const struct route list_tags_route;
+extern const struct route tag_version_route;
+extern const struct route list_branches_route;
+/* blob_route.c */
+extern const struct route blob_route;
+
+/* NULL if there is none. Fills in as many of `captures` as the route's pattern has. */
+const struct route *route_find(const struct target *target, const char **captures);
+/* Says why a target has no route. */
+void route_explain_missing(const struct target *target, struct status *status);

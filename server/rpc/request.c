@@ -120,13 +120,16 @@ static bool decode(struct call *call, struct status *status)
     struct decoding decoding = {&call->charge, status};
     ProtobufCAllocator allocator = {allocate_decoded, free_decoded, &decoding};
     const ProtobufCMessageDescriptor *type = call->method->request_type;
+    struct slice bytes = {call->body.data + WIRE_PREFIX_SIZE, call->body.size - WIRE_PREFIX_SIZE};
     status->code = STATUS_OK;
-    call->request = protobuf_c_message_unpack(type, &allocator, call->body.size - WIRE_PREFIX_SIZE,
-                                              call->body.data + WIRE_PREFIX_SIZE);
+    call->request = protobuf_c_message_unpack(type, &allocator, bytes.size, bytes.data);
+    const char *cut_field = call->request != NULL ? wire_field_with_nul(type, bytes) : NULL;
     quota_refund(&call->charge, call->body.capacity);
     buffer_clear(&call->body);
     if (call->request == NULL && status->code == STATUS_OK)
         return FAIL(status, STATUS_INVALID_ARGUMENT, "the request is not a valid %s", type->name);
+    if (cut_field != NULL)
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "the request's %s holds a NUL", cut_field);
     return call->request != NULL;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "lance/pb.h"
 
 enum { WIRE_TYPE_BYTES = 2, MAX_TIMEOUT_DIGITS = 8 };
 
@@ -39,6 +40,25 @@ void wire_append_bytes_head(struct buffer *out, uint8_t field, uint32_t size)
     head[length++] = (uint8_t)rest;
     append_prefix(out, length + size);
     buffer_append(out, head, length);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the .proto, not as the message */
+const char *wire_field_with_nul(const ProtobufCMessageDescriptor *type, struct slice message)
+{
+    for (unsigned i = 0; i < type->n_fields; i++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[i];
+        bool is_text = field->type == PROTOBUF_C_TYPE_STRING;
+        if (!is_text && field->type != PROTOBUF_C_TYPE_MESSAGE)
+            continue;
+        for (struct slice rest = message, value; pb_next(&rest, field->id, &value);) {
+            if (is_text && value.size > 0 && memchr(value.data, 0, value.size) != NULL)
+                return field->name;
+            const char *inner = is_text ? NULL : wire_field_with_nul(field->descriptor, value);
+            if (inner != NULL)
+                return inner;
+        }
+    }
+    return NULL;
 }
 
 bool wire_parse_timeout(const char *text, size_t length, uint64_t *timeout)

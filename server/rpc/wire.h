@@ -17,6 +17,10 @@ void wire_append_message(struct buffer *out, const ProtobufCMessage *message);
  * next. `field` is below 16. */
 void wire_append_bytes_head(struct buffer *out, uint8_t field, uint32_t size);
 
+/* protobuf-c cuts a string short at a NUL, and would have us serve another request than was sent.
+ * Returns the name of a string field that holds one, or NULL. `type` must not contain itself. */
+const char *wire_field_with_nul(const ProtobufCMessageDescriptor *type, struct slice message);
+
 /* A grpc-timeout header, in microseconds. */
 bool wire_parse_timeout(const char *text, size_t length, uint64_t *timeout);
 

@@ -4,9 +4,16 @@ const struct route *route_find(const struct target *target, const char **capture
 {
     static const struct route *const routes[] = {
         &blob_route,
+        &fetch_blob_ranges_route,
+        &fetch_blobs_route,
 
-        &list_versions_route, &list_tags_route,   &tag_version_route,     &list_branches_route,
-        &table_names_route,   &list_tables_route, &list_namespaces_route,
+        &list_versions_route,
+        &list_tags_route,
+        &tag_version_route,
+        &list_branches_route,
+        &table_names_route,
+        &list_tables_route,
+        &list_namespaces_route,
     };
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
         if (target_matches(target, routes[i]->pattern, captures))

@@ -13,6 +13,9 @@ extern const struct route list_versions_route;
 extern const struct route list_tags_route;
 extern const struct route tag_version_route;
 extern const struct route list_branches_route;
+/* fetch_routes.c */
+extern const struct route fetch_blobs_route;
+extern const struct route fetch_blob_ranges_route;
 /* blob_route.c */
 extern const struct route blob_route;
 

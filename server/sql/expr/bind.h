@@ -13,6 +13,7 @@ struct binder {
     int64_t now;             /* what now() gives: nanoseconds since 1970 */
     int _depth;
     struct cleanup *_cleanups;
+    struct zone *_zones;
 };
 
 void binder_clear(struct binder *binder);

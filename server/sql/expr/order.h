@@ -23,6 +23,13 @@ size_t value_key_size(const struct arrow_type *type, const struct value *value);
 uint8_t *value_key(const struct arrow_type *type, const struct value *value, struct key_order order,
                    uint8_t *out);
 
+static inline int slice_compare(struct slice a, struct slice b)
+{
+    size_t common = min_u64(a.size, b.size);
+    int order = common == 0 ? 0 : memcmp(a.data, b.data, common);
+    return order != 0 ? order : compare_u64(a.size, b.size);
+}
+
 /* An integer that sorts as the float does. */
 static inline int64_t float_rank(double value)
 {
@@ -32,7 +39,7 @@ static inline int64_t float_rank(double value)
     return bits < 0 ? bits ^ INT64_MAX : bits;
 }
 
-/* Distinct values that are not null, in the order of their arrival. All of it is in an arena. */
+/* Distinct values, in the order of their arrival. All of it is in an arena. */
 struct value_set {
     const struct arrow_type *type;
     struct value *values;

@@ -60,7 +60,19 @@ static inline const struct arrow_type *type_plain(const struct arrow_type *type)
     return type->kind == ARROW_DICTIONARY ? type->children[0].type : type;
 }
 
+/* The type of value_part(). */
+static inline const struct arrow_type *type_part(const struct arrow_type *type, size_t index)
+{
+    return type->children[type->kind == ARROW_STRUCT ? index : 0].type;
+}
+
 enum value_class type_class(const struct arrow_type *type);
+
+/* Like mempcpy(), but an empty slice may have no address. */
+static inline uint8_t *slice_copy(uint8_t *out, struct slice bytes)
+{
+    return bytes.size == 0 ? out : mempcpy(out, bytes.data, bytes.size);
+}
 
 /* Borrows from the array. Lists, structs and blobs are not copied. */
 struct value value_read(const struct arrow_array *array, size_t index);

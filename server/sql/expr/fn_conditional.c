@@ -1,0 +1,67 @@
+/* Functions that choose one of their arguments. */
+#include "sql/expr/function.h"
+
+static bool coalesce_kernel(const struct call *call, struct value *out)
+{
+    *out = VALUE_NULL;
+    for (size_t i = 0; out->null && i < call->expr->arg_count; i++)
+        if (!call_eval(call, i, out))
+            return false;
+    return true;
+}
+
+static bool nullif_kernel(const struct call *call, struct value *out)
+{
+    bool equal = value_compare(call->expr->type, &call->args[0], &call->args[1]) == 0;
+    *out = equal ? VALUE_NULL : call->args[0];
+    return true;
+}
+
+static bool extreme_kernel(const struct call *call, struct value *out)
+{
+    *out = VALUE_NULL;
+    for (size_t i = 0; i < call->expr->arg_count; i++) {
+        const struct value *arg = &call->args[i];
+        if (out->null ||
+            (!arg->null && comparison_holds((enum comparison)call->expr->variant,
+                                            value_compare(call->expr->type, arg, out))))
+            *out = *arg;
+    }
+    return true;
+}
+
+static bool unify_arguments(struct invocation *invocation)
+{
+    struct expr *call = invocation->call;
+    call->type = expr_unify(invocation->binder, COERCE_COMPARISON, call->args, call->arg_count,
+                            "the arguments");
+    return call->type != NULL;
+}
+
+/* DataFusion's nvl() takes fewer types than coalesce(), and converts the rest its own way. */
+static bool prepare_nvl(struct invocation *invocation)
+{
+    for (size_t i = 0; i < 2; i++) {
+        const struct arrow_type *type = invocation_type(invocation, i);
+        const struct arrow_type *other = invocation_type(invocation, 1 - i);
+        bool plain = type_is_integer(type) || arrow_is_float(type->kind) ||
+                     arrow_is_text(type->kind) || type->kind == ARROW_BOOL;
+        bool clash = other->kind != ARROW_NULL && type->kind != ARROW_NULL &&
+                     (arrow_is_text(type->kind) != arrow_is_text(other->kind) ||
+                      (type->kind == ARROW_UINT64 && arrow_is_signed(other->kind)));
+        if (clash || !(plain || (type->kind == ARROW_NULL && other->kind != ARROW_NULL)))
+            return REFUSE(invocation->binder, invocation->call->location,
+                          "%s of %s and %s is not supported; use coalesce", invocation->name,
+                          TYPE_NAME(type), TYPE_NAME(other));
+    }
+    return unify_arguments(invocation);
+}
+
+const struct function CONDITIONAL_FUNCTIONS[] = {
+    {"coalesce", "v*", '?', coalesce_kernel, unify_arguments, .mode = CALL_LAZY},
+    {"nvl ifnull", "vv", '?', coalesce_kernel, prepare_nvl, .mode = CALL_LAZY},
+    {"nullif", "cc", '?', nullif_kernel, unify_arguments, .mode = CALL_SEES_NULLS},
+    {"greatest", "c*", '?', extreme_kernel, unify_arguments, COMPARE_GREATER, CALL_SEES_NULLS},
+    {"least", "c*", '?', extreme_kernel, unify_arguments, COMPARE_LESS, CALL_SEES_NULLS},
+    {0},
+};

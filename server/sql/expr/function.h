@@ -1,0 +1,48 @@
+/* The scalar functions. Each family has a table; docs/sql-expressions.md lists them for users. */
+#pragma once
+
+#include "sql/expr/kernel.h"
+#include "sql/expr/types.h"
+
+/* A call that is being bound. */
+struct invocation {
+    struct binder *binder;
+    const char *name; /* as the user spelled it */
+    struct expr *call;
+};
+
+struct function {
+    const char *names; /* separated by spaces */
+    /* A letter for each parameter. Those after '|' are optional, and '*' repeats the one before.
+     *   t  text                    i  an integer, as int64     l  a list
+     *   s  anything, as text       d  a number, as float64     v  any value
+     *   n  any number              f  float32, or else as d    c  any value that can be compared */
+    const char *parameters;
+    /*   b  boolean    i  int32    I  int64    U  uint64    d  float64    t  utf8
+     *   1  like the first argument            n  int32, or int64 if that is large text
+     *   T  large text if any argument is      ?  `prepare` decides */
+    char result;
+    kernel_fn *kernel;
+    /* Optional. May change anything about the call, once its arguments are converted. */
+    bool (*prepare)(struct invocation *invocation);
+    int variant;
+    enum call_mode mode;
+};
+
+/* Each ends with a row of zeros. */
+extern const struct function CONDITIONAL_FUNCTIONS[], NESTED_FUNCTIONS[];
+
+/* An argument may be NULL, and then so is the result. */
+const struct expr *function_bind(struct binder *binder, const char *name,
+                                 const struct expr *const *args, size_t count, int32_t location);
+
+/* For `prepare`. The first is always false: argument `index` should have been `wanted`. */
+bool invocation_reject(const struct invocation *invocation, size_t index, const char *wanted);
+bool invocation_cast(const struct invocation *invocation, size_t index,
+                     const struct arrow_type *type);
+
+static inline const struct arrow_type *invocation_type(const struct invocation *invocation,
+                                                       size_t index)
+{
+    return type_plain(invocation->call->args[index]->type);
+}

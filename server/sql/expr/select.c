@@ -1,0 +1,191 @@
+/* Filtering a batch. The usual terms, which test a column against constants, run as tight loops
+ * over the Arrow buffers; any other is evaluated row by row, on the rows that are still left. */
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "sql/expr/kernel.h"
+
+struct selection {
+    const struct arrow_array *const *columns;
+    struct sql_arena *scratch;
+    struct status *status;
+};
+
+/* The body of a function that narrows `rows` to those where `test`, an expression of `row`, holds.
+ * It has no branch on the test, which would be mispredicted. */
+#define KEEP_WHERE(test)                                                                           \
+    do {                                                                                           \
+        size_t kept = 0;                                                                           \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            uint32_t row = rows[i];                                                                \
+            rows[kept] = row;                                                                      \
+            kept += (test);                                                                        \
+        }                                                                                          \
+        return kept;                                                                               \
+    } while (0)
+
+static size_t keep_valid(const struct arrow_array *column, uint32_t *rows, size_t count)
+{
+    if (column->null_count == 0)
+        return count;
+    KEEP_WHERE(!arrow_is_null(column, row));
+}
+
+static inline bool holds_for(enum comparison comparison, int64_t a, int64_t b)
+{
+    return (comparison >> ((a >= b) + (a > b))) & 1;
+}
+
+static size_t keep_compared(const struct arrow_array *column, enum comparison comparison,
+                            const struct value *constant, uint32_t *rows, size_t count)
+{
+    const void *values = column->values;
+    const int64_t number = constant->i;
+    const struct slice bytes = constant->bytes;
+    switch (type_class(column->type)) {
+    case CLASS_INT:
+        if (column->type->width == sizeof(int64_t))
+            KEEP_WHERE(holds_for(comparison, ((const int64_t *)values)[row], number));
+        if (column->type->width == sizeof(int32_t))
+            KEEP_WHERE(holds_for(comparison, ((const int32_t *)values)[row], number));
+        KEEP_WHERE(holds_for(comparison, arrow_int(column, row), number));
+    case CLASS_UINT:
+        KEEP_WHERE(comparison_holds(comparison, compare_u64(arrow_uint(column, row), constant->u)));
+    case CLASS_FLOAT: {
+        const int64_t rank = float_rank(constant->f);
+        KEEP_WHERE(holds_for(comparison, float_rank(arrow_float(column, row)), rank));
+    }
+    default:
+        if (comparison == COMPARE_EQUAL)
+            KEEP_WHERE(arrow_bytes(column, row).size == bytes.size &&
+                       slice_compare(arrow_bytes(column, row), bytes) == 0);
+        KEEP_WHERE(comparison_holds(comparison, slice_compare(arrow_bytes(column, row), bytes)));
+    }
+}
+
+static bool is_member(const struct value_set *set, const struct arrow_array *column, size_t row)
+{
+    struct value value = value_read(column, row);
+    return !value.null && value_set_has(set, &value);
+}
+
+static size_t keep_members(const struct arrow_array *column, const struct value_set *set,
+                           uint32_t *rows, size_t count)
+{
+    KEEP_WHERE(is_member(set, column, row));
+}
+
+/* The column whose values are those of `expr`, if keep_compared() can read it. */
+static const struct arrow_array *comparable_column(const struct selection *selection,
+                                                   const struct expr *expr)
+{
+    if (expr->kind == EXPR_CAST && expr->type->kind == ARROW_FLOAT64 &&
+        arrow_is_float(expr->args[0]->type->kind))
+        expr = expr->args[0];
+    if (expr->kind != EXPR_SLOT || expr->type->kind == ARROW_DICTIONARY)
+        return NULL;
+    enum value_class class = type_class(expr->type);
+    if (class == CLASS_INT || class == CLASS_UINT || class == CLASS_FLOAT || class == CLASS_BYTES)
+        return selection->columns[expr->slot];
+    return NULL;
+}
+
+static bool select_each(const struct selection *selection, const struct expr *expr, uint32_t *rows,
+                        size_t *count)
+{
+    struct expr_input input = {.columns = selection->columns};
+    const uint64_t used = selection->scratch->memory->used;
+    size_t kept = 0;
+    for (size_t i = 0; i < *count; i++) {
+        struct value value;
+        input.row = rows[i];
+        if (!expr_eval(expr, &input, selection->scratch, &value, selection->status))
+            return false;
+        rows[kept] = rows[i];
+        kept += !value.null && value.i != 0;
+        if (selection->scratch->memory->used != used)
+            sql_arena_reset(selection->scratch);
+    }
+    *count = kept;
+    return true;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): the binder has checked SQL_MAX_DEPTH. */
+
+static bool select_rows(const struct selection *selection, const struct expr *expr, uint32_t *rows,
+                        size_t *count);
+
+/* Takes `some` out of `rows`, where they stand in the same order. Returns how many are left. */
+static size_t remove_rows(uint32_t *rows, size_t count, const uint32_t *some, size_t some_count)
+{
+    size_t kept = 0;
+    for (size_t i = 0, next = 0; i < count; i++) {
+        bool found = next < some_count && some[next] == rows[i];
+        rows[kept] = rows[i];
+        kept += !found;
+        next += found;
+    }
+    return kept;
+}
+
+/* Each term sees only the rows that no earlier one has accepted. */
+static bool select_any(const struct selection *selection, const struct expr *expr, uint32_t *rows,
+                       size_t *count)
+{
+    uint32_t *rejected = xreallocarray(NULL, *count, 2 * sizeof *rows);
+    uint32_t *accepted = rejected + *count;
+    size_t rejected_count = *count;
+    memcpy(rejected, rows, *count * sizeof *rows);
+    bool done = true;
+    for (size_t i = 0; done && i < expr->arg_count; i++) {
+        size_t accepted_count = rejected_count;
+        memcpy(accepted, rejected, rejected_count * sizeof *rows);
+        done = select_rows(selection, expr->args[i], accepted, &accepted_count);
+        if (accepted_count > 0)
+            rejected_count = remove_rows(rejected, rejected_count, accepted, accepted_count);
+    }
+    *count = remove_rows(rows, *count, rejected, rejected_count);
+    free(rejected);
+    return done;
+}
+
+static bool select_rows(const struct selection *selection, const struct expr *expr, uint32_t *rows,
+                        size_t *count)
+{
+    if (*count == 0)
+        return true;
+    if (expr->kind == EXPR_OR)
+        return select_any(selection, expr, rows, count);
+    if (expr->kind == EXPR_AND) {
+        for (size_t i = 0; i < expr->arg_count; i++)
+            if (!select_rows(selection, expr->args[i], rows, count))
+                return false;
+        return true;
+    }
+    if (expr->kind == EXPR_IN_SET && expr->args[0]->kind == EXPR_SLOT) {
+        *count = keep_members(selection->columns[expr->args[0]->slot], expr->set, rows, *count);
+        return true;
+    }
+    if (expr->kind == EXPR_COMPARE && expr->args[1]->kind == EXPR_CONSTANT &&
+        !expr->args[1]->constant.null) {
+        const struct arrow_array *column = comparable_column(selection, expr->args[0]);
+        if (column != NULL) {
+            *count = keep_compared(column, (enum comparison)expr->variant, &expr->args[1]->constant,
+                                   rows, keep_valid(column, rows, *count));
+            return true;
+        }
+    }
+    return select_each(selection, expr, rows, count);
+}
+
+/* NOLINTEND(misc-no-recursion) */
+
+bool expr_select(const struct expr *expr, const struct arrow_array *const *columns, uint32_t *rows,
+                 size_t *count, struct sql_arena *scratch, struct status *status)
+{
+    struct selection selection = {columns, scratch, status};
+    sql_arena_reset(scratch);
+    bool done = select_rows(&selection, expr, rows, count);
+    sql_arena_reset(scratch);
+    return done;
+}

@@ -1,0 +1,147 @@
+#include "sql/query.h"
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "sql/rel/result.h"
+#include "sql/rel/spill.h"
+
+#define DEFAULT_MEMORY GIB
+#define DEFAULT_BATCH_ROWS 32768
+#define DEFAULT_BATCH_BYTES (4 * MIB)
+
+struct query {
+    struct run run;
+    struct planner planner;
+    struct result result;
+    uint64_t time_left;
+};
+
+static uint64_t or_default(uint64_t value, uint64_t fallback)
+{
+    return value != 0 ? value : fallback;
+}
+
+static struct query_options with_defaults(struct query_options options)
+{
+    struct query_limits *limits = &options.limits;
+    limits->time = min_u64(or_default(limits->time, UINT64_MAX), INT64_MAX);
+    limits->memory = or_default(limits->memory, DEFAULT_MEMORY);
+    limits->spill = or_default(limits->spill, UINT64_MAX);
+    limits->sql_size = min_u64(or_default(limits->sql_size, SQL_MAX_TEXT), SQL_MAX_TEXT);
+    limits->depth = (uint32_t)min_u64(or_default(limits->depth, SQL_MAX_DEPTH), SQL_MAX_DEPTH);
+    options.batch_rows = min_u64(or_default(options.batch_rows, DEFAULT_BATCH_ROWS), UINT32_MAX);
+    /* Each scan holds a batch, and so does the result. */
+    options.batch_bytes =
+        min_u64(or_default(options.batch_bytes, DEFAULT_BATCH_BYTES), limits->memory / 64 + 1);
+    return options;
+}
+
+struct query *query_new(const struct query_options *options)
+{
+    struct query *query = NEW(struct query);
+    struct run *run = &query->run;
+    run->options = with_defaults(*options);
+    run->memory.limit = run->options.limits.memory;
+    run->arena.memory = &run->memory;
+    query->time_left = run->options.limits.time;
+
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    query->planner = (struct planner){
+        .run = run,
+        .arena = &run->arena,
+        .binder = {.arena = &run->arena,
+                   .status = &run->status,
+                   .now = now.tv_sec * INT64_C(1000000000) + now.tv_nsec},
+    };
+    return query;
+}
+
+void query_free(struct query *query)
+{
+    if (query == NULL)
+        return;
+    result_clear(&query->result);
+    op_release_all(&query->run);
+    binder_clear(&query->planner.binder);
+    spill_free(&query->run);
+    sql_arena_clear(&query->run.arena);
+    free(query);
+}
+
+void query_cancel(struct query *query)
+{
+    atomic_store_explicit(&query->run.is_cancelled, true, memory_order_relaxed);
+}
+
+/* The clock runs only from here to leave(): time spent waiting for a reader is not the query's. */
+static bool enter(struct query *query)
+{
+    query->run.deadline = clock_now() + query->time_left;
+    return run_check(&query->run);
+}
+
+static bool leave(struct query *query, bool ok, struct status *status)
+{
+    query->time_left = query->run.deadline - min_u64(query->run.deadline, clock_now());
+    if (!ok)
+        *status = query->run.status;
+    return ok;
+}
+
+static bool finish_plan(struct query *query, const struct relation *relation,
+                        const struct arrow_field *table)
+{
+    struct run *run = &query->run;
+    run->values = SQL_NEW_ARRAY(&run->arena, struct value, run->slots.count);
+    run->columns = SQL_NEW_ARRAY(&run->arena, const struct arrow_array *, run->slots.count);
+    for (size_t i = 0; i < query->planner.subqueries.count; i++)
+        subquery_build(query->planner.subqueries.items[i]);
+    return plan_check(&query->planner, relation->rel, -1) &&
+           result_init(&query->result, &query->planner, relation, table);
+}
+
+static bool prepare_sql(struct query *query, const char *sql, size_t size)
+{
+    struct planner *planner = &query->planner;
+    if (!plan_source(planner, sql, size, SQL_DATAFUSION))
+        return false;
+    const PgQuery__Node *statement =
+        sql_parse_statement(planner->binder.source, planner->arena, &query->run.status);
+    struct relation relation;
+    return statement != NULL &&
+           plan_query(planner, (struct environment){0}, statement, &relation) &&
+           finish_plan(query, &relation, NULL);
+}
+
+bool query_prepare_sql(struct query *query, const char *sql, size_t size, struct status *status)
+{
+    return leave(query, enter(query) && prepare_sql(query, sql, size), status);
+}
+
+bool query_prepare_table(struct query *query, struct snapshot *snapshot,
+                         const struct table_query *request, struct status *status)
+{
+    struct relation relation;
+    bool ok = enter(query) && plan_table_query(&query->planner, snapshot, request, &relation) &&
+              finish_plan(query, &relation, snapshot_schema(snapshot, SCHEMA_SCANNED, status));
+    return leave(query, ok, status);
+}
+
+const struct arrow_field *query_schema(const struct query *query)
+{
+    return &query->result.schema;
+}
+
+bool query_next(struct query *query, struct arrow_array **batch, struct status *status)
+{
+    *batch = NULL;
+    return leave(query, enter(query) && result_next(&query->result, batch), status);
+}
+
+bool query_count(struct query *query, uint64_t *rows, struct status *status)
+{
+    return leave(query, enter(query) && result_count(&query->result, rows), status);
+}

@@ -1,0 +1,28 @@
+/* The top of a plan: from its rows to record batches. */
+#pragma once
+
+#include "sql/rel/op.h"
+#include "sql/rel/planner.h"
+
+/* All zeros can be cleared. */
+struct result {
+    struct arrow_field schema;
+
+    struct run *_run;
+    struct relation _relation;
+    struct op *_op;
+    bool _has_ended;
+    struct arrow_builder **_builders; /* NULL if a scan's columns go out as they are */
+    struct arrow_array **_columns;
+    struct sql_arena _scratch;
+    uint64_t _charged;
+};
+
+/* Works out the schema. `table` is optional: the schema whose metadata the result keeps. */
+bool result_init(struct result *result, struct planner *planner, const struct relation *relation,
+                 const struct arrow_field *table);
+void result_clear(struct result *result);
+
+/* As query_next() and query_count(). */
+bool result_next(struct result *result, struct arrow_array **batch);
+bool result_count(struct result *result, uint64_t *rows);

@@ -1,0 +1,39 @@
+/* One window function over one partition, a row at a time. */
+#pragma once
+
+#include "sql/rel/accumulator.h"
+#include "sql/rel/run.h"
+
+/* Rows that the window's ORDER BY does not tell apart are a peer group. */
+struct partition {
+    size_t row_count;
+    size_t group_count;
+    const size_t *group_starts; /* and then `row_count` */
+    struct key_order order;     /* of the first ORDER BY key */
+    size_t row, group;          /* the current ones */
+};
+
+struct window {
+    struct run *run;
+    const struct function_call *call;
+    struct buffer operands[OPERAND_COUNT]; /* a struct value for each row */
+
+    size_t _start, _end; /* the previous row's frame */
+    /* An aggregate over a frame is _suffixes[start - _first_suffix], of the rows before `_pivot`,
+     * merged with `_tail`, of those from `_pivot` to `_added`. */
+    struct buffer _suffixes;
+    size_t _first_suffix, _pivot, _added;
+    struct accumulator _tail;
+    struct sql_arena _tail_arena, _result_arena;
+    struct value _result;
+};
+
+void window_init(struct window *window, struct run *run, const struct function_call *call);
+void window_clear(struct window *window);
+
+/* Forgets the partition. */
+void window_reset(struct window *window);
+/* Adds the current row to the partition. Its operands are copied to `arena`. */
+bool window_add_row(struct window *window, struct sql_arena *scratch, struct sql_arena *arena);
+/* Call for each row in turn. `*out` is valid until the next call. */
+bool window_value(struct window *window, const struct partition *partition, struct value *out);

@@ -2,12 +2,12 @@
  * partition at a time. The functions' operands stay in memory; the rest of a row can spill. */
 #include "sql/rel/row_store.h"
 #include "sql/rel/sorter.h"
-#include "sql/rel/window.h"
+#include "sql/rel/window_call.h"
 
 struct window_op {
     struct op op;
     const struct rel *rel;
-    struct window *windows;
+    struct window_call *windows;
     struct sorter sorter;
     bool has_begun;
     enum step sorted; /* whether the sorter is at a row */
@@ -53,7 +53,7 @@ static bool add_sorted_row(struct window_op *self)
         !row_store_add(&self->rows, (struct slice){0}, row))
         return false;
     for (size_t i = 0; i < self->rel->calls.count; i++) {
-        if (!window_add_row(&self->windows[i], scratch, &self->operands))
+        if (!window_call_add_row(&self->windows[i], scratch, &self->operands))
             return false;
     }
     self->partition.row_count++;
@@ -68,7 +68,7 @@ static bool read_partition(struct window_op *self)
     row_store_clear(&self->rows);
     sql_arena_reset(&self->operands);
     for (size_t i = 0; i < rel->calls.count; i++)
-        window_reset(&self->windows[i]);
+        window_call_reset(&self->windows[i]);
 
     size_t prefix_size = self->sorter.prefix.size;
     do {
@@ -95,7 +95,8 @@ static bool send_row(struct window_op *self)
     if (partition->row == partition->group_starts[partition->group + 1])
         partition->group++;
     for (size_t i = 0; i < self->rel->calls.count; i++) {
-        if (!window_value(&self->windows[i], partition, &run->values[self->rel->outputs.items[i]]))
+        if (!window_call_value(&self->windows[i], partition,
+                               &run->values[self->rel->outputs.items[i]]))
             return false;
     }
     const uint8_t *row;
@@ -129,7 +130,7 @@ static void window_release(struct op *op)
 {
     struct window_op *self = (struct window_op *)op;
     for (size_t i = 0; i < self->rel->calls.count; i++)
-        window_clear(&self->windows[i]);
+        window_call_clear(&self->windows[i]);
     sorter_clear(&self->sorter);
     row_store_clear(&self->rows);
     sql_arena_clear(&self->operands);
@@ -143,9 +144,9 @@ struct op *window_op_new(struct op *input, const struct rel *rel, struct slots c
     struct run *run = input->run;
     struct window_op *self = OP_NEW(run, struct window_op, &class);
     self->rel = rel;
-    self->windows = SQL_NEW_ARRAY(&run->arena, struct window, rel->calls.count);
+    self->windows = SQL_NEW_ARRAY(&run->arena, struct window_call, rel->calls.count);
     for (size_t i = 0; i < rel->calls.count; i++)
-        window_init(&self->windows[i], run, rel->calls.items[i]);
+        window_call_init(&self->windows[i], run, rel->calls.items[i]);
     self->sorter = (struct sorter){.input = input,
                                    .keys = rel->keys,
                                    .prefix_count = rel->partition_count,

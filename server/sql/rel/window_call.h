@@ -13,7 +13,7 @@ struct partition {
     size_t row, group;          /* the current ones */
 };
 
-struct window {
+struct window_call {
     struct run *run;
     const struct function_call *call;
     struct buffer operands[OPERAND_COUNT]; /* a struct value for each row */
@@ -28,12 +28,15 @@ struct window {
     struct value _result;
 };
 
-void window_init(struct window *window, struct run *run, const struct function_call *call);
-void window_clear(struct window *window);
+void window_call_init(struct window_call *window, struct run *run,
+                      const struct function_call *call);
+void window_call_clear(struct window_call *window);
 
 /* Forgets the partition. */
-void window_reset(struct window *window);
+void window_call_reset(struct window_call *window);
 /* Adds the current row to the partition. Its operands are copied to `arena`. */
-bool window_add_row(struct window *window, struct sql_arena *scratch, struct sql_arena *arena);
+bool window_call_add_row(struct window_call *window, struct sql_arena *scratch,
+                         struct sql_arena *arena);
 /* Call for each row in turn. `*out` is valid until the next call. */
-bool window_value(struct window *window, const struct partition *partition, struct value *out);
+bool window_call_value(struct window_call *window, const struct partition *partition,
+                       struct value *out);

@@ -1,12 +1,12 @@
-#include "sql/rel/window.h"
+#include "sql/rel/window_call.h"
 
-void window_init(struct window *window, struct run *run, const struct function_call *call)
+void window_call_init(struct window_call *window, struct run *run, const struct function_call *call)
 {
-    *window = (struct window){.run = run, .call = call};
+    *window = (struct window_call){.run = run, .call = call};
     window->_tail_arena.memory = window->_result_arena.memory = &run->memory;
 }
 
-void window_clear(struct window *window)
+void window_call_clear(struct window_call *window)
 {
     for (size_t i = 0; i < OPERAND_COUNT; i++)
         run_release(window->run, &window->operands[i]);
@@ -15,14 +15,14 @@ void window_clear(struct window *window)
     sql_arena_clear(&window->_result_arena);
 }
 
-static void restart_tail(struct window *window, size_t row)
+static void restart_tail(struct window_call *window, size_t row)
 {
     window->_pivot = window->_added = row;
     window->_tail = (struct accumulator){0};
     sql_arena_reset(&window->_tail_arena);
 }
 
-void window_reset(struct window *window)
+void window_call_reset(struct window_call *window)
 {
     for (size_t i = 0; i < OPERAND_COUNT; i++)
         window->operands[i].size = 0;
@@ -30,7 +30,8 @@ void window_reset(struct window *window)
     restart_tail(window, 0);
 }
 
-bool window_add_row(struct window *window, struct sql_arena *scratch, struct sql_arena *arena)
+bool window_call_add_row(struct window_call *window, struct sql_arena *scratch,
+                         struct sql_arena *arena)
 {
     struct run *run = window->run;
     const struct expr *const *operands = window->call->operands;
@@ -55,7 +56,7 @@ bool window_add_row(struct window *window, struct sql_arena *scratch, struct sql
 }
 
 /* An operand that the call lacks is not null. */
-static struct value operand_at(const struct window *window, enum operand operand, size_t row)
+static struct value operand_at(const struct window_call *window, enum operand operand, size_t row)
 {
     if (window->call->operands[operand] == NULL)
         return (struct value){0};
@@ -70,7 +71,7 @@ static size_t moved(size_t position, int128 offset, size_t most)
 }
 
 /* Frames only move forward, so the search goes on from where the previous row's ended. */
-static size_t range_edge(const struct window *window, const struct partition *partition,
+static size_t range_edge(const struct window_call *window, const struct partition *partition,
                          bool is_end)
 {
     enum operand keys = is_end ? OPERAND_END_KEY : OPERAND_START_KEY;
@@ -96,7 +97,7 @@ static size_t range_edge(const struct window *window, const struct partition *pa
 }
 
 /* The frame's first row, or the one after its last. */
-static size_t frame_edge(const struct window *window, const struct partition *partition,
+static size_t frame_edge(const struct window_call *window, const struct partition *partition,
                          bool is_end)
 {
     struct frame_bound bound = is_end ? window->call->end : window->call->start;
@@ -113,7 +114,7 @@ static size_t frame_edge(const struct window *window, const struct partition *pa
     }
 }
 
-static void fold_row(const struct window *window, struct accumulator *state, size_t row)
+static void fold_row(const struct window_call *window, struct accumulator *state, size_t row)
 {
     struct value x = operand_at(window, OPERAND_X, row);
     if (!x.null && !operand_at(window, OPERAND_Y, row).null &&
@@ -123,7 +124,8 @@ static void fold_row(const struct window *window, struct accumulator *state, siz
 
 /* Each row is folded at most twice however wide the frames are, and nothing is ever subtracted, so
  * min and max work and a sum of floats does not drift. */
-static bool fold_frame(struct window *window, size_t start, size_t end, struct accumulator *state)
+static bool fold_frame(struct window_call *window, size_t start, size_t end,
+                       struct accumulator *state)
 {
     if (start > window->_pivot) {
         window->_suffixes.size = 0;
@@ -149,7 +151,8 @@ static bool fold_frame(struct window *window, size_t start, size_t end, struct a
 }
 
 /* The other aggregates start again whenever the frame's first row changes. */
-static bool gather_frame(struct window *window, size_t start, size_t end, struct accumulator *state)
+static bool gather_frame(struct window_call *window, size_t start, size_t end,
+                         struct accumulator *state)
 {
     if (start != window->_pivot)
         restart_tail(window, start);
@@ -167,7 +170,7 @@ static bool gather_frame(struct window *window, size_t start, size_t end, struct
     return true;
 }
 
-static bool frame_result(struct window *window, size_t start, size_t end)
+static bool frame_result(struct window_call *window, size_t start, size_t end)
 {
     const struct function_call *call = window->call;
     if (call->function >= FUNCTION_FIRST_VALUE) {
@@ -188,7 +191,7 @@ static bool frame_result(struct window *window, size_t start, size_t end)
                               &window->run->status);
 }
 
-static bool framed_value(struct window *window, const struct partition *partition,
+static bool framed_value(struct window_call *window, const struct partition *partition,
                          struct value *out)
 {
     size_t start = frame_edge(window, partition, false);
@@ -202,7 +205,7 @@ static bool framed_value(struct window *window, const struct partition *partitio
     return true;
 }
 
-static struct value neighbour(const struct window *window, const struct partition *partition)
+static struct value neighbour(const struct window_call *window, const struct partition *partition)
 {
     const struct function_call *call = window->call;
     int128 distance = call->function == FUNCTION_LAG ? -(int128)call->number : call->number;
@@ -222,7 +225,8 @@ static uint64_t tile_of(uint64_t row, uint64_t rows, uint64_t tiles)
     return (row - larger) / size;
 }
 
-bool window_value(struct window *window, const struct partition *partition, struct value *out)
+bool window_call_value(struct window_call *window, const struct partition *partition,
+                       struct value *out)
 {
     size_t rows = partition->row_count;
     size_t rows_before = partition->group_starts[partition->group];

@@ -1,6 +1,7 @@
 /* Making lists and structs, and reaching into them, into maps and into a blob's description. */
 #include <stdio.h>
 
+#include "lance/descriptors.h"
 #include "sql/expr/function.h"
 
 /* `variant` is how many arguments there are for each part: 2 when names come between. */
@@ -16,6 +17,19 @@ static bool gather_kernel(const struct call *call, struct value *out)
 static bool field_kernel(const struct call *call, struct value *out)
 {
     *out = value_part(&call->args[0], (size_t)call->expr->variant);
+    return true;
+}
+
+/* A link to a whole object has the size 0 in place of its own, which only the object could tell. */
+static bool blob_size_kernel(const struct call *call, struct value *out)
+{
+    const struct arrow_type *type = call_type(call, 0);
+    const struct arrow_field *kind = arrow_type_child(type, "kind");
+    *out = value_part(&call->args[0], (size_t)call->expr->variant);
+    if (out->u == 0 && kind != NULL &&
+        value_part(&call->args[0], (size_t)(kind - type->children)).u == LANCE_BLOB_EXTERNAL)
+        return FAIL(call->status, STATUS_FAILED_PRECONDITION,
+                    "the table does not record the size of a blob that links to a whole object");
     return true;
 }
 
@@ -146,6 +160,6 @@ const struct function NESTED_FUNCTIONS[] = {
     {"get_field", "vv", '?', field_kernel, .prepare = prepare_field},
     {"array_element array_extract list_element list_extract", "li", '?', element_kernel,
      .prepare = prepare_element},
-    {"blob_size", "v", '?', field_kernel, .prepare = prepare_blob_size},
+    {"blob_size", "v", '?', blob_size_kernel, .prepare = prepare_blob_size},
     {0},
 };

@@ -1,6 +1,8 @@
 #include "sql/expr/function.h"
 
-static const struct function *const FAMILIES[] = {CONDITIONAL_FUNCTIONS, NESTED_FUNCTIONS};
+static const struct function *const FAMILIES[] = {
+    CONDITIONAL_FUNCTIONS, TEXT_FUNCTIONS, LIKE_FUNCTIONS, REGEX_FUNCTIONS,
+    MATH_FUNCTIONS,        TIME_FUNCTIONS, LIST_FUNCTIONS, NESTED_FUNCTIONS};
 
 static bool has_name(const char *names, const char *name, size_t length)
 {
@@ -91,9 +93,9 @@ static bool check_count(const struct invocation *invocation, const char *paramet
 
 static const struct arrow_type *result_type(const struct invocation *invocation, char result)
 {
-    static const char LETTERS[] = "biIUdt?";
-    static const enum arrow_kind KINDS[] = {ARROW_BOOL,    ARROW_INT32, ARROW_INT64, ARROW_UINT64,
-                                            ARROW_FLOAT64, ARROW_UTF8,  ARROW_NULL};
+    static const char LETTERS[] = "biIUdtD?";
+    static const enum arrow_kind KINDS[] = {ARROW_BOOL,    ARROW_INT32, ARROW_INT64,  ARROW_UINT64,
+                                            ARROW_FLOAT64, ARROW_UTF8,  ARROW_DATE32, ARROW_NULL};
     switch (result) {
     case '1':
         return invocation_type(invocation, 0);

@@ -18,7 +18,7 @@ struct function {
      *   s  anything, as text       d  a number, as float64     v  any value
      *   n  any number              f  float32, or else as d    c  any value that can be compared */
     const char *parameters;
-    /*   b  boolean    i  int32    I  int64    U  uint64    d  float64    t  utf8
+    /*   b  boolean    i  int32    I  int64    U  uint64    d  float64    t  utf8    D  date32
      *   1  like the first argument            n  int32, or int64 if that is large text
      *   T  large text if any argument is      ?  `prepare` decides */
     char result;
@@ -30,7 +30,8 @@ struct function {
 };
 
 /* Each ends with a row of zeros. */
-extern const struct function CONDITIONAL_FUNCTIONS[], NESTED_FUNCTIONS[];
+extern const struct function CONDITIONAL_FUNCTIONS[], TEXT_FUNCTIONS[], LIKE_FUNCTIONS[],
+    REGEX_FUNCTIONS[], MATH_FUNCTIONS[], TIME_FUNCTIONS[], LIST_FUNCTIONS[], NESTED_FUNCTIONS[];
 
 /* An argument may be NULL, and then so is the result. */
 const struct expr *function_bind(struct binder *binder, const char *name,

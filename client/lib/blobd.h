@@ -24,7 +24,7 @@
  * Compatibility. A struct that you fill in starts with `struct_size`: set it to the struct's size,
  * and leave what you do not use zero. Later releases add fields at the end, for which zero means
  * today's behaviour. A struct that the library hands out by pointer may also grow at its end, and
- * an enum may gain values. blobd_error and blobd_failure never change. */
+ * an enum may gain values. blobd_error, blobd_failure and blobd_cell never change. */
 #ifndef BLOBD_H
 #define BLOBD_H
 
@@ -306,6 +306,48 @@ typedef struct blobd_status {
 } blobd_status;
 
 blobd_status *blobd_get_status(blobd_client *client, blobd_error *error);
+
+/* ---- SQL ---- */
+
+typedef struct blobd_query_column {
+    const char *name;
+    const char *type; /* the Arrow type, for people to read */
+    bool numeric;     /* an integer, floating-point or decimal type */
+} blobd_query_column;
+
+typedef enum blobd_cell_kind {
+    BLOBD_CELL_NULL = 0,
+    BLOBD_CELL_TEXT = 1, /* a string, a date or time, binary data in hex, NaN, an infinity */
+    BLOBD_CELL_JSON = 2  /* a boolean, a number, a list or a struct, as one line of JSON */
+} blobd_cell_kind;
+
+typedef struct blobd_cell {
+    blobd_cell_kind kind;
+    /* UTF-8, never NULL. A NUL follows its `size` bytes, and it may also hold some. */
+    const char *text;
+    size_t size;
+} blobd_cell;
+
+typedef struct blobd_query {
+    size_t struct_size;
+    const char *database; /* of tables named without one. NULL: "main" */
+    const char *sql;      /* one SELECT */
+
+    /* Where the result goes. `on_arrow` borrows one Arrow IPC stream in pieces, cut anywhere. */
+    bool (*on_arrow)(void *context, const uint8_t *data, size_t size);
+
+    /* Or, in place of that, it comes as text. `on_columns`, which is optional, is called first and
+     * once, also if there are no rows; the columns last until the query ends. `on_row` borrows each
+     * row, which is all that the library holds. */
+    bool (*on_columns)(void *context, const blobd_query_column *const *columns, size_t count);
+    bool (*on_row)(void *context, const blobd_cell *cells, size_t count);
+
+    void *context; /* for the three callbacks, which return false to cancel the query */
+} blobd_query;
+
+/* Runs a query and waits. The result is whole only if this succeeds. A passing fault is retried
+ * until the first callback and ends the query after it, so nothing comes twice. */
+bool blobd_run_query(blobd_client *client, const blobd_query *query, blobd_error *error);
 
 /* ---- The server's cache ---- */
 

@@ -123,7 +123,7 @@ bool call_on_body(struct call *call, struct span body)
 uint8_t *call_destination(struct call *call, size_t *size)
 {
     *size = decoder_payload_left(&call->decoder);
-    return *size > 0 ? call->method->destination(call) : NULL;
+    return *size > 0 && call->method->destination != NULL ? call->method->destination(call) : NULL;
 }
 
 void call_end(struct call *call)
@@ -148,7 +148,7 @@ static void retry_after(struct call *call, uint64_t least_ms)
     if (call->faults == 0)
         call->give_up_at = time_after(now, call->retry_time_ms);
     uint64_t earliest = time_after(now, least_ms);
-    if (earliest >= call->give_up_at) {
+    if (call->last_attempt || earliest >= call->give_up_at) {
         call_end(call);
         return;
     }

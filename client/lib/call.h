@@ -4,7 +4,7 @@
  *     WAITING --call_begin_attempt--> SENT --call_end_attempt--> DONE
  *        ^------------------------------'  (a passing fault)
  *
- * Every call so far only reads, so any attempt may be repeated. */
+ * Every call only reads, so an attempt may be repeated unless its method says otherwise. */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
@@ -25,8 +25,9 @@ struct method {
     bool (*begin)(struct call *call);
     /* Borrows the fields of a message, which `payload_size` bytes will follow. */
     bool (*on_fields)(struct call *call, struct span fields, size_t payload_size);
-    /* With a payload field only: takes a piece, and says where the next belongs (NULL: nowhere). */
+    /* With a payload field only: takes a piece. */
     bool (*on_payload)(struct call *call, struct span payload);
+    /* Optional. Where the next piece belongs (NULL: nowhere). */
     uint8_t *(*destination)(struct call *call);
     /* Optional. The server has said OK. */
     bool (*finish)(struct call *call);
@@ -56,7 +57,8 @@ struct call {
     /* Between attempts. */
     uint64_t retry_at;
     uint64_t give_up_at;
-    unsigned faults; /* since the call last advanced; the method resets it */
+    unsigned faults;   /* since the call last advanced; the method resets it */
+    bool last_attempt; /* set by a method that could not take its reply a second time */
 
     /* The present attempt. */
     struct connection *connection;

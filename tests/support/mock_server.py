@@ -47,9 +47,9 @@ def abort(code: grpc.StatusCode, message: str = "", after: int = 0, **trailers: 
 class MockServer(BlobServiceServicer):
     """Serves `blobs`, by row, as every column of every table.
 
-    Each ReadBlobs call takes the next function from `faults`, if one is left. It gets the honest
-    reply's messages and the gRPC context, and yields what to send instead. `requests` records the
-    calls. `answers` maps the name of any other method to a function of the request.
+    Each ReadBlobs or Query call takes the next function from `faults`, if one is left. It gets the
+    honest reply's messages and the gRPC context, and yields what to send instead. `requests`
+    records those calls. `answers` maps any method but ReadBlobs to a function of the request.
     """
 
     def __init__(
@@ -98,6 +98,11 @@ class MockServer(BlobServiceServicer):
 
     def GetStatus(self, request, context):
         return self.answers["GetStatus"](request)
+
+    def Query(self, request, context) -> Iterator:
+        self.requests.append(request)
+        reply = self.answers["Query"](request)
+        yield from self.faults.pop(0)(reply, context) if self.faults else reply
 
     def WarmCache(self, request, context) -> Iterator:
         yield from self.answers["WarmCache"](request)

@@ -3,9 +3,11 @@
 import operator
 import os
 
+import pyarrow as pa
+
 from blobd import _native
 from blobd._channels import Channels
-from blobd._errors import InvalidArgumentError
+from blobd._errors import InternalError, InvalidArgumentError
 from blobd._native import Channel
 from blobd._records import Status
 from blobd._table import Table
@@ -46,6 +48,19 @@ class Client:
             raise InvalidArgumentError(f"versions count from 1, so there is no version {version}")
         number = operator.index(version or 0)
         return Table(self._channels, (database, name, branch, tag, number, b""), timeout)
+
+    def sql(
+        self, text: str, *, database: str | None = None, timeout: float | None = None
+    ) -> pa.Table:
+        """The result of one SELECT. `database` holds the tables that are named without one.
+
+        A blob comes as its descriptor: select `_rowid`, and fetch the bytes from the table.
+        """
+        stream = self._channels.call(Channel.query, timeout, database, text)
+        try:
+            return pa.ipc.open_stream(pa.py_buffer(stream)).read_all()
+        except (pa.ArrowInvalid, OSError) as error:
+            raise InternalError(f"malformed reply: {error}") from error
 
     def status(self, *, timeout: float | None = None) -> Status:
         """The server's version and counters."""

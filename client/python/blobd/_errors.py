@@ -8,7 +8,7 @@ class Error(Exception):
 
 
 class InvalidArgumentError(Error, ValueError):
-    """A malformed request, an unknown column, or an unknown or deleted row."""
+    """A malformed request or query, an unknown column, or an unknown or deleted row."""
 
     code = "INVALID_ARGUMENT"
 
@@ -38,7 +38,7 @@ class PermissionDeniedError(Error):
 
 
 class UnimplementedError(Error):
-    """The table uses a Lance feature that the server does not know."""
+    """The table uses a Lance feature, or the query a form, that the server does not know."""
 
     code = "UNIMPLEMENTED"
 

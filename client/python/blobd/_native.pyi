@@ -50,3 +50,6 @@ class Channel:
         /,
     ) -> tuple[int, int, bytes | None, bytes, Buffer, dict[int, Error]]:
         """Count, null count, validity bitmap, offsets or sizes, payload, failures."""
+
+    def query(self, timeout_ms: int, database: str | None, sql: str, /) -> Buffer:
+        """The result, as an Arrow IPC stream."""

@@ -34,7 +34,7 @@ static void release(PyObject *self)
 PyTypeObject BufferType = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "blobd._native.Buffer",
-    .tp_doc = "The payload of one batch.",
+    .tp_doc = "The payload of one batch or query.",
     .tp_basicsize = sizeof(Buffer),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = release,

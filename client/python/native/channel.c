@@ -180,6 +180,46 @@ static PyObject *channel_read(PyObject *self, PyObject *arguments)
     return value;
 }
 
+struct arrow_stream {
+    struct block block;
+    size_t size;
+    bool no_memory;
+};
+
+/* Called without the GIL. */
+static bool append_to_stream(void *context, const uint8_t *data, size_t size)
+{
+    struct arrow_stream *stream = context;
+    stream->no_memory = !pool_grow(&stream->block, stream->size, stream->size + size);
+    if (stream->no_memory)
+        return false;
+    memcpy((uint8_t *)stream->block.data + stream->size, data, size);
+    stream->size += size;
+    return true;
+}
+
+static PyObject *channel_query(PyObject *self, PyObject *arguments)
+{
+    Channel *channel = (Channel *)self;
+    struct arrow_stream stream = {0};
+    blobd_query query = {
+        .struct_size = sizeof query,
+        .on_arrow = append_to_stream,
+        .context = &stream,
+    };
+    unsigned long long timeout_ms = 0;
+    if (!PyArg_ParseTuple(arguments, "Kzs", &timeout_ms, &query.database, &query.sql) ||
+        !enter(channel, timeout_ms))
+        return NULL;
+    bool succeeded = blobd_run_query(channel->client, &query, &channel->error);
+    if (stream.no_memory)
+        channel->error = (blobd_error){BLOBD_RESOURCE_EXHAUSTED, "no memory for the result"};
+    if (leave(channel, succeeded))
+        return buffer_adopt(stream.block, stream.size);
+    pool_give_back(stream.block);
+    return NULL;
+}
+
 static PyObject *channel_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
     (void)keywords;
@@ -217,6 +257,7 @@ static PyMethodDef methods[] = {
     {"describe", channel_describe, METH_VARARGS, NULL},
     {"history", channel_history, METH_VARARGS, NULL},
     {"read", channel_read, METH_VARARGS, NULL},
+    {"query", channel_query, METH_VARARGS, NULL},
     {0},
 };
 

@@ -92,6 +92,28 @@ struct block pool_take(size_t size)
     return block.data != NULL ? block : map_block(round_up(size));
 }
 
+bool pool_grow(struct block *block, size_t used, size_t size)
+{
+    if (size <= block->capacity)
+        return true;
+    if (block->capacity >= MIN_POOLED_SIZE) {
+        /* Moves pages, not bytes, so a large result is never in memory twice. */
+        size_t capacity = round_up(size + size / 4);
+        void *data = mremap(block->data, block->capacity, capacity, MREMAP_MAYMOVE);
+        if (data != MAP_FAILED)
+            *block = (struct block){data, capacity};
+        return data != MAP_FAILED;
+    }
+    struct block larger = pool_take(2 * size);
+    if (larger.data == NULL)
+        return false;
+    if (used > 0)
+        memcpy(larger.data, block->data, used);
+    pool_give_back(*block);
+    *block = larger;
+    return true;
+}
+
 void pool_give_back(struct block block)
 {
     if (block.capacity < MIN_POOLED_SIZE) {

@@ -15,5 +15,7 @@ bool pool_init(void);
 
 /* At least `size` bytes, aligned as Arrow likes. `data` is NULL if there is no memory. */
 struct block pool_take(size_t size);
+/* Makes room for `size` bytes and keeps the first `used`. On failure the block is as it was. */
+bool pool_grow(struct block *block, size_t used, size_t size);
 /* `block.data` may be NULL. */
 void pool_give_back(struct block block);

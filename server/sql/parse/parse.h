@@ -8,6 +8,7 @@
  * - `[a, b]` is ARRAY[a, b], `==` is `=`, and TRY_CAST is a TypeCast located at that word.
  * - A ParamRef stands for literals that are to be read from the text at its location: a hexadecimal
  *   string, or all the members of a long IN list.
+ * - A subquery in FROM that has no alias has SQL_NO_ALIAS.
  * - No tree is more than a few times SQL_MAX_TREE_DEPTH deep. */
 #pragma once
 
@@ -18,6 +19,7 @@
 #include "sql/parse/source.h"
 
 #define SQL_MAX_TEXT (16 * MIB)
+#define SQL_NO_ALIAS "()"
 
 enum {
     /* Of an expression. Each operator of a chain such as a + b + c is a level; AND and OR are not.

@@ -35,6 +35,11 @@ static const char CONSTANTS[] = " null true false interval current_date current_
 static const char SEPARATORS[] = " select where and or by on having when then else from ";
 /* Each of these puts all that came before it one level deeper. */
 static const char LINKS[] = " join union intersect except ";
+/* These end a FROM clause. */
+static const char AFTER_FROM[] =
+    " where group having window order limit offset fetch union intersect except ";
+/* After an item of FROM, these are not its alias. */
+static const char JOINERS[] = " join inner left right full cross natural on using ";
 
 struct origin {
     uint32_t offset;
@@ -46,6 +51,9 @@ struct frame {
     char closer;         /* ')', ']', 'e' for END, or 0 */
     size_t start;        /* in the output: the space before the call, list or bracket */
     bool needs_wrapping; /* before PostgreSQL lets a subscript or a field follow it */
+    bool is_from_item;
+    bool is_query;
+    bool in_from;
     /* An upper bound on the depth of the tree is links + max(deepest, chain + inner). */
     size_t links;
     size_t deepest;
@@ -152,6 +160,9 @@ static void start_sibling(struct frame *frame)
     *frame = (struct frame){.closer = frame->closer,
                             .start = frame->start,
                             .needs_wrapping = frame->needs_wrapping,
+                            .is_from_item = frame->is_from_item,
+                            .is_query = frame->is_query,
+                            .in_from = frame->in_from,
                             .links = frame->links,
                             .deepest = frame_depth(frame) - frame->links};
 }
@@ -162,6 +173,12 @@ static void open_frame(struct pass *pass, char closer, size_t start, bool needs_
     pass->frames[pass->frame_count++] =
         (struct frame){.closer = closer, .start = start, .needs_wrapping = needs_wrapping};
     pass->operand_due = true;
+}
+
+static bool is_alias(const struct token *token)
+{
+    return token->kind == TOKEN_QUOTED ||
+           (token->kind == TOKEN_WORD && !is_among(token, AFTER_FROM) && !is_among(token, JOINERS));
 }
 
 static bool close_frame(struct pass *pass, char closer)
@@ -178,6 +195,8 @@ static bool close_frame(struct pass *pass, char closer)
         pass->out->text.data[closed.start] = '(';
         append(pass, ")");
     }
+    if (closed.is_from_item && closed.is_query && !is_alias(&pass->next))
+        emit_text(pass, "\"" SQL_NO_ALIAS "\"");
     pass->operand_due = false;
     return true;
 }
@@ -230,6 +249,16 @@ static bool word_is_name(const struct pass *pass)
            !is_among(token, CONSTANTS);
 }
 
+static void track_clause(struct pass *pass)
+{
+    struct frame *frame = top(pass);
+    frame->is_query |= is_among(&pass->token, " select values union intersect except ");
+    if (token_is(&pass->token, "from") && !token_is(&pass->previous, "distinct"))
+        frame->in_from = frame->is_query;
+    else if (is_among(&pass->token, AFTER_FROM))
+        frame->in_from = false;
+}
+
 static bool rewrite_word(struct pass *pass)
 {
     const struct token *token = &pass->token;
@@ -240,6 +269,7 @@ static bool rewrite_word(struct pass *pass)
     }
     if (token_is(token, "end") && top(pass)->closer == 'e')
         return close_frame(pass, 'e');
+    track_clause(pass);
 
     bool is_type = token_is(&pass->previous, "as") || token_is(&pass->previous, "::");
     if (token_is(token, "try_cast") && token_is(&pass->next, "("))
@@ -330,7 +360,10 @@ static void open_bracket(struct pass *pass)
     size_t start = pass->out->text.size;
     if (token_is(&pass->token, "(")) {
         bool is_call = after_word && !pass->operand_due;
+        bool is_from_item = top(pass)->in_from && (token_is(&pass->previous, ",") ||
+                                                   is_among(&pass->previous, " from join lateral "));
         open_frame(pass, ')', is_call ? pass->previous_start : start, is_call);
+        top(pass)->is_from_item = is_from_item;
     } else if (token_is(&pass->previous, "array")) {
         open_frame(pass, ']', pass->previous_start, true);
     } else {

@@ -118,8 +118,7 @@ static bool plan_subselect(const struct from *from, const PgQuery__RangeSubselec
         environment = (struct environment){.outer = &lateral, .with = environment.with};
     if (!plan_derived(from->planner, environment, item->subquery, out))
         return false;
-    /* The parser insists on an alias, so the token pass makes one up where there is none. */
-    return item->alias->aliasname[0] == '\0' ||
+    return strcmp(item->alias->aliasname, SQL_NO_ALIAS) == 0 ||
            apply_alias(from->planner, item->alias, NULL, relation_location(out), out);
 }
 

@@ -54,6 +54,7 @@ struct query *query_new(const struct query_options *options)
         .arena = &run->arena,
         .binder = {.arena = &run->arena,
                    .status = &run->status,
+                   .max_depth = (int)run->options.limits.depth,
                    .now = now.tv_sec * INT64_C(1000000000) + now.tv_nsec},
     };
     return query;

@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "table/catalog.h"
 
-/* 0 stands for the default in each. */
+/* 0 stands for the default in each. The last two cannot be raised above theirs. */
 struct query_limits {
     uint64_t time;     /* microseconds spent inside this header's calls; the default is no limit */
     uint64_t memory;   /* bytes, for the parse tree, the plan and every operator; 1 GiB */

@@ -452,10 +452,10 @@ static const struct expr *bind_node(struct walk walk, const PgQuery__Node *node)
 {
     struct binder *binder = walk.binder;
     const int32_t location = sql_node_location(node);
-    if (binder->_depth > SQL_MAX_DEPTH)
+    const int max_depth = binder->max_depth > 0 ? binder->max_depth : SQL_MAX_DEPTH;
+    if (binder->_depth > max_depth)
         return BIND_INVALID(binder, location,
-                            "the text is nested too deeply: expressions may be %d deep",
-                            SQL_MAX_DEPTH);
+                            "the text is nested too deeply: expressions may be %d deep", max_depth);
     if (!sql_memory_charge(binder->arena->memory, 0, binder->status))
         return NULL;
     binder->_depth++;

@@ -11,6 +11,7 @@ struct binder {
     struct sql_arena *arena; /* outlives the binder */
     struct status *status;   /* where every failure of binding goes */
     int64_t now;             /* what now() gives: nanoseconds since 1970 */
+    int max_depth;           /* up to SQL_MAX_DEPTH, which 0 stands for */
     int _depth;
     struct cleanup *_cleanups;
     struct zone *_zones;

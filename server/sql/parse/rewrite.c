@@ -360,8 +360,9 @@ static void open_bracket(struct pass *pass)
     size_t start = pass->out->text.size;
     if (token_is(&pass->token, "(")) {
         bool is_call = after_word && !pass->operand_due;
-        bool is_from_item = top(pass)->in_from && (token_is(&pass->previous, ",") ||
-                                                   is_among(&pass->previous, " from join lateral "));
+        bool is_from_item =
+            top(pass)->in_from &&
+            (token_is(&pass->previous, ",") || is_among(&pass->previous, " from join lateral "));
         open_frame(pass, ')', is_call ? pass->previous_start : start, is_call);
         top(pass)->is_from_item = is_from_item;
     } else if (token_is(&pass->previous, "array")) {

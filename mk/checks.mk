@@ -59,5 +59,5 @@ demo:
 
 bench:
 	@scripts/install-dependencies test $(VENV)
-	@$(MAKE) all python
+	@$(MAKE) all python $(BUILD)/bench/policy_sim
 	BLOBD_BUILD=$(abspath $(BUILD)) $(PYTHON) -m tests.bench $(BENCH_ARGS)

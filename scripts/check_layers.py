@@ -37,7 +37,9 @@ def allowed_for(parts: tuple[str, ...]) -> set[str]:
 
 def main() -> int:
     faults = 0
-    for path in sorted([*REPOSITORY.glob("server/**/*.[ch]"), *REPOSITORY.glob("client/**/*.[ch]")]):
+    for path in sorted(
+        [*REPOSITORY.glob("server/**/*.[ch]"), *REPOSITORY.glob("client/**/*.[ch]")]
+    ):
         name = path.relative_to(REPOSITORY)
         used = set(INCLUDE.findall(path.read_text())) & {*DEPTH, ".."}
         for folder in sorted(used - allowed_for(name.parts)):

@@ -13,6 +13,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "sched/disk_cache.h"
 #include "store/location.h"
 
 #define DEFAULT_HTTP_ADDRESS "127.0.0.1:7460"
@@ -185,6 +186,8 @@ bool config_finish(struct config *config, struct status *status)
     if (config->root == NULL && config->database_count == 0)
         return FAIL(status, STATUS_INVALID_ARGUMENT,
                     "there is nothing to serve: give --root DIR or --root s3://BUCKET/PREFIX");
+    if (config->cache_disk > 0 && config->cache_disk < DISK_CACHE_MIN_CAPACITY)
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "the disk cache must be 0 or at least 1MiB");
     if (config->root != NULL) {
         config->databases =
             xreallocarray(config->databases, config->database_count + 1, sizeof(struct database));

@@ -1,0 +1,45 @@
+"""Measures blobd beside pylance. A missed target is printed, and is not a failure."""
+
+import argparse
+import contextlib
+import functools
+import os
+import subprocess
+
+import lance
+
+from tests.bench import local, report, s3
+from tests.support import BUILD
+
+
+def policy() -> None:
+    report.heading("Hit rates of the cache policy and of LRU on shuffled epochs (simulated)")
+    subprocess.run([BUILD / "bench" / "policy_sim"], check=True)
+
+
+def main() -> None:
+    sections = {
+        "local": local.speed,
+        "scale": local.scale,
+        "stalls": local.stalls,
+        "policy": policy,
+    }
+    names = [*sections, *s3.SECTIONS]
+    parser = argparse.ArgumentParser(prog="make bench BENCH_ARGS=", description=__doc__)
+    parser.add_argument("section", nargs="*", help=f"{', '.join(names)}, or s3; default: all")
+    wanted = parser.parse_args().section or names
+    if unknown := set(wanted) - {*names, "s3"}:
+        parser.error(f"there is no section {', '.join(unknown)}")
+
+    print(f"pylance {lance.__version__}, {len(os.sched_getaffinity(0))} cores", flush=True)
+    with contextlib.ExitStack() as stack:
+        rig = functools.cache(lambda: s3.Rig(stack))
+        for name in names:
+            if name in sections and name in wanted:
+                sections[name]()
+            elif name in s3.SECTIONS and {name, "s3"} & set(wanted):
+                s3.SECTIONS[name](rig())
+
+
+if __name__ == "__main__":
+    main()

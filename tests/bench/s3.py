@@ -1,0 +1,221 @@
+"""blobd and pylance on one MinIO, behind a proxy that counts requests and adds 20 ms to each."""
+
+import contextlib
+import functools
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from tests.bench import data, local, report
+from tests.bench.data import BATCH, IMAGES, KIB, MIB, VIDEOS, Batch
+from tests.bench.loaders import Epoch, Loaders
+from tests.bench.peers import Blobd, Pylance
+from tests.support.daemon import Daemon
+from tests.support.minio import Minio
+from tests.support.proxy import Fault, Proxy
+
+LATENCY = 0.02
+PROCESSES = 8
+NO_CACHE = ("--cache-memory", "0")
+
+
+@dataclass
+class Cost:
+    epoch: Epoch
+    gets: int  # of data files and sidecars, descriptors included
+    bytes: int
+
+    def __str__(self) -> str:
+        return f"{self.gets:,} | {self.bytes / 1e6:,.1f} | {self.epoch.seconds:.3f}"
+
+
+class Rig:
+    def __init__(self, stack: contextlib.ExitStack) -> None:
+        self.minio = stack.enter_context(Minio())
+        self.proxy = stack.enter_context(Proxy(self.minio.endpoint, latency=LATENCY))
+        self.root = f"s3://{self.minio.bucket}/bench"
+        for table in VIDEOS, IMAGES, data.FILMS:
+            self.minio.upload(table.create().path, f"bench/{table.path.name}")
+        self.ours = stack.enter_context(Loaders(PROCESSES))
+        self.theirs = stack.enter_context(Loaders(PROCESSES))
+
+    @contextlib.contextmanager
+    def blobd(
+        self, table: data.Table, *flags: str, processes: int = 1, home: Path | None = None
+    ) -> Iterator[Daemon]:
+        """A new daemon, with `ours` connected to it."""
+        environment = self.minio.environment(self.proxy.endpoint)
+        with Daemon(self.root, *flags, env=environment, home=home) as daemon:
+            self.ours.open(Blobd(daemon.address, table.name), processes)
+            yield daemon
+
+    def pylance(self, table: data.Table, processes: int = 1) -> None:
+        """Its default of 64 requests in flight covers a batch."""
+        options = self.minio.storage_options(self.proxy.endpoint)
+        self.theirs.open(Pylance(f"{self.root}/{table.path.name}", options), processes)
+
+    def cost(self, loaders: Loaders, *work: list[Batch], checked: bool = False) -> Cost:
+        self.proxy.clear()
+        epoch = loaders.run(*work, checked=checked)
+        gets = self.proxy.requests(kind="payload")
+        return Cost(epoch, len(gets), sum(request.bytes for request in gets))
+
+
+def shared_epoch(rig: Rig) -> None:
+    report.heading("S3: every process reads the same epoch, 16 batches of 64 KiB ranges")
+    report.header("Reader", "GETs", "MB", "Seconds", "Target")
+    epoch = VIDEOS.batches(16, 64 * KIB, seed=1)
+    rig.pylance(VIDEOS, PROCESSES)
+    report.row("pylance, 8 processes, cold", rig.cost(rig.theirs, *[epoch] * PROCESSES), "")
+    with rig.blobd(VIDEOS):
+        alone = rig.cost(rig.ours, epoch)
+    report.row("blobd, 1 process, cold", alone, "")
+    with tempfile.TemporaryDirectory() as home:
+        disk = functools.partial(rig.blobd, VIDEOS, "--cache-disk", "1GiB", home=Path(home))
+        with disk(processes=PROCESSES):
+            cold = rig.cost(rig.ours, *[epoch] * PROCESSES)
+            ratio = report.at_most(cold.gets / alone.gets, 1.1)
+            report.row("blobd, 8 processes, cold", cold, f"GETs against 1 process: {ratio}")
+            again = rig.cost(rig.ours, epoch)
+        theirs = rig.cost(rig.theirs, epoch)
+        with disk():
+            restarted = rig.cost(rig.ours, epoch)
+    report.row("pylance, 1 process, second epoch", theirs, "")
+    for name, ours in ("second epoch", again), ("after a restart, from disk", restarted):
+        ratio = report.at_least(theirs.epoch.seconds / ours.epoch.seconds, 10)
+        report.row(f"blobd, 1 process, {name}", ours, f"speed: {ratio}")
+
+
+def cold_batches(rig: Rig) -> None:
+    report.heading("S3: one client, fresh random batches, no cache, 5 interleaved rounds")
+    report.header(
+        "Case", "blobd p50 ms", "pylance p50 ms", "Speed", "GETs against pylance's", "Bytes / asked"
+    )
+    for name, table, size, _ in local.CASES:
+        count = 3 if size == MIB else 10
+        rig.pylance(table)
+        with rig.blobd(table, *NO_CACHE):
+            rounds = [
+                [
+                    rig.cost(side, table.batches(count, size, seed))
+                    for side in (rig.ours, rig.theirs)
+                ]
+                for seed in range(5)
+            ]
+        sides = list(zip(*rounds, strict=True))
+        times = [report.ms(s for c in costs for s in c.epoch.batch_seconds) for costs in sides]
+        gets = [sum(cost.gets for cost in costs) for costs in sides]
+        fetched = sum(cost.bytes for cost in sides[0]) / (5 * count * BATCH * size)
+        report.row(
+            name,
+            *(f"{each:.1f}" for each in times),
+            report.at_least(times[1] / times[0], 1.3),
+            report.at_most(gets[0] / gets[1], 1),
+            report.at_most(fetched, 1.25) if size >= 64 * KIB else f"{fetched:.2f}x",
+        )
+
+
+def stalled_gets(rig: Rig) -> None:
+    report.heading("S3: 2% of GETs stall for 2 s, 64 KiB ranges")
+    report.header("Reader", "Batches", "p50 ms", "p99 ms", "GETs a batch", "Target")
+    batches = VIDEOS.batches(200, 64 * KIB, seed=2)
+    rig.pylance(VIDEOS)
+    with rig.blobd(VIDEOS, *NO_CACHE):
+        calm = rig.cost(rig.ours, batches)
+        rig.proxy.play(Fault("stall", kind="payload", probability=0.02, seconds=2))
+        ours = rig.cost(rig.ours, batches)
+        theirs = rig.cost(rig.theirs, batches[:20])
+        rig.proxy.play()
+    better = report.ms(theirs.epoch.batch_seconds, 99) / report.ms(ours.epoch.batch_seconds, 99)
+    verdict = (
+        f"p99: {report.at_least(better, 3)}; GETs: {report.at_most(ours.gets / calm.gets, 1.05)}"
+    )
+    lines = ("blobd, no stalls", calm, ""), ("blobd", ours, verdict), ("pylance", theirs, "")
+    for name, cost, target in lines:
+        times = cost.epoch.batch_seconds
+        percentiles = (f"{report.ms(times, percentile):.0f}" for percentile in (50, 99))
+        report.row(name, len(times), *percentiles, f"{cost.gets / len(times):.1f}", target)
+
+
+def failing_requests(rig: Rig) -> None:
+    report.heading("S3: 10% of requests fail or are cut short, 64 KiB ranges")
+    report.header("Batches", "Exact", "GETs a batch", "p50 ms")
+    batches = VIDEOS.batches(50, 64 * KIB, seed=3)
+    rig.theirs.open(Pylance(str(VIDEOS.path)))
+    expected = rig.theirs.run(batches, checked=True).digests
+    rig.proxy.play(
+        Fault("status", probability=0.04),
+        Fault("cut", probability=0.04),
+        Fault("reset", probability=0.025),
+    )
+    with rig.blobd(VIDEOS, *NO_CACHE):
+        cost = rig.cost(rig.ours, batches, checked=True)
+    rig.proxy.play()
+    exact = sum(ours == theirs for ours, theirs in zip(cost.epoch.digests, expected, strict=True))
+    time = f"{report.ms(cost.epoch.batch_seconds):.0f}"
+    report.row(len(batches), exact, f"{cost.gets / len(batches):.1f}", time)
+    assert exact == len(batches)
+
+
+def fairness(rig: Rig) -> None:
+    report.heading("S3: batches of 8 x 4 KiB beside a client that asks for 256 MiB at a time")
+    report.header("Small client", "p50 ms", "p99 ms", "Bulk client MB/s", "Target")
+    small = [batch[:8] for batch in VIDEOS.batches(500, 4 * KIB, seed=4)]
+    quarters = VIDEOS.batches(800, MIB, seed=5)
+    bulk = [sum(quarters[at : at + 4], []) for at in range(0, len(quarters), 4)]
+    alone, beside, bulk_alone, bulk_beside = [], [], [], []
+    with rig.blobd(VIDEOS, *NO_CACHE) as daemon:
+        rig.theirs.open(Blobd(daemon.address, VIDEOS.name))
+        rig.ours.run(small[:5])
+        for _ in range(3):
+            rig.theirs.start(bulk, seconds=2)
+            bulk_alone += rig.theirs.finish().batch_seconds
+            rig.ours.start(small, seconds=3)
+            alone += rig.ours.finish().batch_seconds
+            rig.theirs.start(bulk, seconds=5)
+            rig.ours.start(small, seconds=5)
+            beside += rig.ours.finish().batch_seconds
+            bulk_beside += rig.theirs.finish().batch_seconds
+    ratio = report.at_most(report.ms(beside, 99) / report.ms(alone, 99), 3)
+    lines = (
+        ("each alone", alone, bulk_alone, ""),
+        ("together", beside, bulk_beside, f"p99: {ratio}"),
+    )
+    for name, times, bulk_times, target in lines:
+        rate = 4 * BATCH * MIB / 1e6 / median(bulk_times)
+        report.row(
+            name, f"{report.ms(times):.1f}", f"{report.ms(times, 99):.1f}", f"{rate:.0f}", target
+        )
+
+
+def stalled_clients(rig: Rig) -> None:
+    local.stalls_header()
+    with rig.blobd(VIDEOS, "--io-memory", "32MiB", *NO_CACHE) as daemon:
+        local.stalled_clients("S3, no cache", daemon)
+
+
+def training(rig: Rig) -> None:
+    report.heading("S3: 8 processes on disjoint shards, fresh 64 KiB windows, 4 times the cache")
+    columns = ("GETs", "MB", "seconds")
+    report.header("Epoch", *(f"{side} {name}" for side in ("blobd", "pylance") for name in columns))
+    per_shard = VIDEOS.rows // PROCESSES
+    shards = [range(start, start + per_shard) for start in range(0, VIDEOS.rows, per_shard)]
+    cache = VIDEOS.rows * VIDEOS.blob_size // 4
+    rig.pylance(VIDEOS, PROCESSES)
+    with rig.blobd(VIDEOS, "--cache-memory", str(cache), processes=PROCESSES):
+        for epoch in range(1, 4):
+            work = [VIDEOS.batches(16, 64 * KIB, 1000 * epoch + rows[0], rows) for rows in shards]
+            report.row(epoch, rig.cost(rig.ours, *work), rig.cost(rig.theirs, *work))
+
+
+SECTIONS = {
+    "s3-shared": shared_epoch,
+    "s3-cold": cold_batches,
+    "s3-hedging": stalled_gets,
+    "s3-faults": failing_requests,
+    "s3-fairness": fairness,
+    "s3-stalls": stalled_clients,
+    "s3-training": training,
+}

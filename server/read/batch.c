@@ -336,8 +336,10 @@ void batch_explain(const struct batch *batch, const struct reader_failure *failu
                    struct status *status)
 {
     *status = *failure->status;
-    /* To a client, NOT_FOUND means that it named a table that does not exist. */
-    if (status->code == STATUS_NOT_FOUND)
+    /* To a client, NOT_FOUND means that it named a table that does not exist, and UNAVAILABLE
+     * that it may ask for the rest. */
+    if (status->code == STATUS_NOT_FOUND ||
+        (status->code == STATUS_UNAVAILABLE && !failure->can_resume))
         status->code = STATUS_DATA_LOSS;
     name_request(batch, failure->range, status);
 }

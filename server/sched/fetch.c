@@ -10,8 +10,7 @@ _Static_assert(POOL_MAX_BUFFER <= DISK_CACHE_MAX_WRITE, "a block must fit the di
 
 struct fetch {
     struct sched *sched;
-    struct sched_client *client; /* referenced; whose slot it takes */
-    enum lane_id lane;
+    struct slot slot;
     struct loop *loop; /* where the read starts and ends; NULL for the disk cache */
     struct task step;
     struct task cancel;
@@ -27,7 +26,7 @@ struct fetch {
 static void finish_and_unlock(struct fetch *fetch)
 {
     struct sched *sched = fetch->sched;
-    client_unref_locked(fetch->client);
+    client_unref_locked(fetch->slot.client);
     object_unref(fetch->read.object);
     sched->fetches--;
     queue_dispatch_locked(sched);
@@ -57,7 +56,7 @@ static void write_to_disk_cache(struct task *task)
 static bool should_write_to_disk_cache(const struct fetch *fetch)
 {
     const struct sched *sched = fetch->sched;
-    return fetch->lane == LANE_REMOTE && sched->options.disk_cache != NULL &&
+    return fetch->slot.lane == LANE_REMOTE && sched->options.disk_cache != NULL &&
            sched->disk_write_backlog < sched->options.io_memory / 4;
 }
 
@@ -65,7 +64,7 @@ static void succeed(struct fetch *fetch)
 {
     struct sched *sched = fetch->sched;
     sched_lock(sched);
-    queue_fetch_ended_locked(fetch->client, fetch->lane);
+    queue_fetch_ended_locked(&fetch->slot, true);
     bool write = should_write_to_disk_cache(fetch);
     for (size_t i = 0; i < fetch->block_count; i++) {
         struct block *block = fetch->blocks[i];
@@ -91,7 +90,7 @@ static void fail(struct fetch *fetch)
     failure->refs = 1;
     failure->status = fetch->read.status;
     sched_lock(fetch->sched);
-    queue_fetch_ended_locked(fetch->client, fetch->lane);
+    queue_fetch_ended_locked(&fetch->slot, false);
     for (size_t i = 0; i < fetch->block_count; i++) {
         fetch->blocks[i]->fetch = NULL;
         block_resolve_locked(fetch->blocks[i], failure);
@@ -106,14 +105,14 @@ static void fail(struct fetch *fetch)
 static void retry(struct fetch *fetch, enum lane_id lane, enum extent_state state)
 {
     sched_lock(fetch->sched);
-    queue_fetch_ended_locked(fetch->client, fetch->lane);
+    queue_fetch_ended_locked(&fetch->slot, false);
     for (size_t i = 0; i < fetch->block_count; i++) {
         struct block *block = fetch->blocks[i];
         block->fetch = NULL;
         block->lane = lane;
         block->extent.state = state;
         block->from_disk_cache = false;
-        queue_push_locked(fetch->client, block);
+        queue_push_locked(fetch->slot.client, block);
         block_settle_locked(fetch->sched, block);
     }
     finish_and_unlock(fetch);
@@ -158,7 +157,7 @@ static void on_read_done(struct object_read *read)
         succeed(fetch);
     } else if (read->status.code == STATUS_DATA_LOSS && fetch->block_count > 1) {
         /* A range past the end of the object must not take its neighbours down with it. */
-        retry(fetch, fetch->lane, EXTENT_IN_FLIGHT);
+        retry(fetch, fetch->slot.lane, EXTENT_IN_FLIGHT);
     } else {
         fail(fetch);
     }
@@ -192,19 +191,17 @@ static void cancel_read(struct task *task)
     object_read_cancel(&CONTAINER_OF(task, struct fetch, cancel)->read);
 }
 
-void fetch_start_locked(struct sched_client *client, struct extent *const *extents, size_t count)
+void fetch_start_locked(const struct slot *slot, struct extent *const *extents, size_t count)
 {
-    struct sched *sched = client->sched;
+    struct sched *sched = slot->client->sched;
     const struct block *first = CONTAINER_OF(extents[0], struct block, extent);
     struct fetch *fetch = xcalloc(1, sizeof *fetch + count * sizeof(struct block *));
     fetch->sched = sched;
-    fetch->client = client;
-    fetch->lane = first->lane;
+    fetch->slot = *slot;
     fetch->cancel.run = cancel_read;
     fetch->read.object = object_ref(first->source->object);
     fetch->wanted = count;
     fetch->block_count = count;
-    client->refs++;
     sched->fetches++;
     for (size_t i = 0; i < count; i++) {
         struct block *block = CONTAINER_OF(extents[i], struct block, extent);
@@ -222,7 +219,7 @@ void fetch_start_locked(struct sched_client *client, struct extent *const *exten
         return;
     }
     /* Receiving from S3 costs CPU, so it is spread over all loops. */
-    bool stay = fetch->lane == LANE_DISK && loop_current() != NULL;
+    bool stay = fetch->slot.lane == LANE_DISK && loop_current() != NULL;
     fetch->loop = stay ? loop_current() : loops_next(sched->loops);
     fetch->step.run = start_read;
     loop_post(fetch->loop, &fetch->step);

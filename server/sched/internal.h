@@ -23,6 +23,7 @@
 #include "base/hashmap.h"
 #include "base/pool.h"
 #include "sched/budget.h"
+#include "sched/pacer.h"
 #include "sched/plan.h"
 #include "sched/policy.h"
 #include "sched/sched.h"
@@ -39,6 +40,7 @@ struct lane {
     size_t in_flight;
     size_t background_in_flight;
     uint64_t foreground_seen_at;
+    struct pacer pacer;   /* used by the remote lane only */
     struct list turns[2]; /* by priority: the client_lanes that have queued blocks */
 };
 
@@ -48,6 +50,17 @@ struct client_lane {
     struct list queue; /* blocks, in the order in which they will be delivered */
     size_t queued;
     size_t in_flight;
+    uint64_t demand;       /* queued and in flight, as the pacer counts load */
+    uint64_t bulk_seen_at; /* when that was last large */
+};
+
+/* A fetch's place in its lane. */
+struct slot {
+    struct sched_client *client; /* referenced */
+    enum lane_id lane;
+    enum { SLOT_UNPACED, SLOT_LIGHT, SLOT_BULK } kind;
+    uint64_t load;
+    uint64_t started_at;
 };
 
 struct sched_client {
@@ -177,13 +190,13 @@ void queue_remove_locked(struct block *block);
 void queue_share_locked(struct sched_client *client, struct block *block);
 /* Starts as many fetches as the lanes allow. Call it after queueing, and when a fetch has ended. */
 void queue_dispatch_locked(struct sched *sched);
-/* Frees the slot that dispatch gave to a fetch. */
-void queue_fetch_ended_locked(struct sched_client *client, enum lane_id lane);
+/* Frees the slot that dispatch gave to a fetch, but not its reference to the client. */
+void queue_fetch_ended_locked(const struct slot *slot, bool succeeded);
 
 /* fetch.c */
 
-/* Takes the blocks out of their queues and has them read. Takes its own reference to `client`. */
-void fetch_start_locked(struct sched_client *client, struct extent *const *extents, size_t count);
+/* Takes the blocks out of their queues and has them read. Adopts the slot. */
+void fetch_start_locked(const struct slot *slot, struct extent *const *extents, size_t count);
 /* One of the fetch's blocks got its first pin, or lost its last. */
 void fetch_want_locked(struct fetch *fetch);
 void fetch_unwant_locked(struct fetch *fetch);

@@ -9,6 +9,10 @@
 #define MAX_FOREIGN_BYTES (1 * MIB)
 /* For this long after a foreground fetch, background work keeps to a trickle. */
 #define FOREGROUND_SHADOW SECOND
+/* A client is a bulk client for a while after it has wanted more than this at once. A batch of 64
+ * ranges of 64 KiB is light, and one of 1 MiB ranges is not. */
+#define BULK_DEMAND (32 * MIB)
+#define BULK_SHADOW (2 * SECOND)
 
 enum {
     MAX_BLOCKS_PER_FETCH = OBJECT_READ_MAX_PARTS / 2, /* each may bring a gap */
@@ -40,10 +44,16 @@ static struct sched_client *owner_of(const struct block *block)
     return (struct sched_client *)block->extent.owner;
 }
 
+static uint64_t load_of(uint64_t bytes)
+{
+    return bytes + PACER_REQUEST_LOAD;
+}
+
 void queue_push_locked(struct sched_client *client, struct block *block)
 {
     struct client_lane *own = &client->lanes[block->lane];
     client->refs++;
+    own->demand += load_of(block_size(block));
     block->extent.owner = client;
     list_append(&own->queue, &block->queue_link);
     if (own->queued++ == 0)
@@ -54,6 +64,7 @@ void queue_remove_locked(struct block *block)
 {
     struct sched_client *client = owner_of(block);
     struct client_lane *own = &client->lanes[block->lane];
+    own->demand -= load_of(block_size(block));
     list_remove(&block->queue_link);
     if (--own->queued == 0)
         list_remove(&own->turn);
@@ -72,34 +83,42 @@ void queue_share_locked(struct sched_client *client, struct block *block)
     }
 }
 
-/* A client may have twice as many fetches as there are free slots. Alone it gets two thirds of the
- * lane, equals get equal parts, and some slots are always left for the next to come. */
-static bool may_start(const struct lane *lane, const struct client_lane *own)
+static bool is_bulk(struct client_lane *own, uint64_t now)
 {
-    return own->in_flight < 2 * (lane->max_in_flight - lane->in_flight);
+    if (own->demand > BULK_DEMAND || own->client->priority == SCHED_BACKGROUND)
+        own->bulk_seen_at = now;
+    return own->bulk_seen_at > 0 && now - own->bulk_seen_at < BULK_SHADOW;
 }
 
-static bool background_may_start(const struct sched *sched, const struct lane *lane)
+/* A client may have twice as many fetches as there are free slots. Alone it gets two thirds of the
+ * lane, equals get equal parts, and some slots are always left for the next to come. */
+static bool may_start(const struct lane *lane, struct client_lane *own, uint64_t now)
+{
+    return own->in_flight < 2 * (lane->max_in_flight - lane->in_flight) &&
+           (!is_bulk(own, now) || pacer_admits_bulk(&lane->pacer, now));
+}
+
+static bool background_may_start(const struct sched *sched, const struct lane *lane, uint64_t now)
 {
     bool in_shadow = lane->in_flight > lane->background_in_flight ||
-                     clock_now() - lane->foreground_seen_at < FOREGROUND_SHADOW;
+                     now - lane->foreground_seen_at < FOREGROUND_SHADOW;
     size_t most = in_shadow ? BACKGROUND_FETCHES_IN_SHADOW : BACKGROUND_FETCHES_ALONE;
     /* Background reads exist to fill the caches, so they must not outrun the disk. */
     return lane->background_in_flight < most &&
            sched->disk_write_backlog <= sched->options.io_memory / 16;
 }
 
-static struct client_lane *next_in_turn(const struct sched *sched, struct lane *lane)
+static struct client_lane *next_in_turn(const struct sched *sched, struct lane *lane, uint64_t now)
 {
     struct list *turns = &lane->turns[SCHED_FOREGROUND];
     if (list_is_empty(turns)) {
         turns = &lane->turns[SCHED_BACKGROUND];
-        if (list_is_empty(turns) || !background_may_start(sched, lane))
+        if (list_is_empty(turns) || !background_may_start(sched, lane, now))
             return NULL;
     }
     LIST_EACH (link, turns) {
         struct client_lane *own = CONTAINER_OF(link, struct client_lane, turn);
-        if (may_start(lane, own)) {
+        if (may_start(lane, own, now)) {
             list_remove(link);
             list_append(turns, link);
             return own;
@@ -108,34 +127,56 @@ static struct client_lane *next_in_turn(const struct sched *sched, struct lane *
     return NULL;
 }
 
-static void dispatch_lane(struct sched *sched, struct lane *lane)
+static void start_next_fetch(struct lane *lane, struct client_lane *own, uint64_t now)
 {
-    for (struct client_lane *own;
-         lane->in_flight < lane->max_in_flight && (own = next_in_turn(sched, lane)) != NULL;) {
-        struct block *seed = CONTAINER_OF(own->queue.next, struct block, queue_link);
-        struct extent *extents[MAX_BLOCKS_PER_FETCH];
-        size_t count = plan_fetch(&seed->extent, &lane->limits, extents);
-        lane->in_flight++;
-        own->in_flight++;
-        if (own->client->priority == SCHED_BACKGROUND)
-            lane->background_in_flight++;
-        fetch_start_locked(own->client, extents, count);
+    struct sched_client *client = own->client;
+    struct block *seed = CONTAINER_OF(own->queue.next, struct block, queue_link);
+    struct extent *extents[MAX_BLOCKS_PER_FETCH];
+    size_t count = plan_fetch(&seed->extent, &lane->limits, extents);
+    uint64_t bytes = extents[count - 1]->end - extents[0]->start;
+
+    struct slot slot = {client, seed->lane, SLOT_UNPACED, load_of(bytes), now};
+    /* The time of a large fetch says more about its size than about the queue before it. */
+    bool is_probe = bytes <= PACER_REQUEST_LOAD && client != client->sched->metadata_client;
+    if (slot.lane == LANE_REMOTE && is_bulk(own, now)) {
+        slot.kind = SLOT_BULK;
+        pacer_bulk_started(&lane->pacer, slot.load);
+    } else if (slot.lane == LANE_REMOTE && is_probe) {
+        slot.kind = SLOT_LIGHT;
     }
+    client->refs++;
+    own->demand += slot.load;
+    own->in_flight++;
+    lane->in_flight++;
+    lane->background_in_flight += client->priority == SCHED_BACKGROUND;
+    fetch_start_locked(&slot, extents, count);
 }
 
 void queue_dispatch_locked(struct sched *sched)
 {
-    for (size_t i = 0; i < LANE_COUNT; i++)
-        dispatch_lane(sched, &sched->lanes[i]);
+    uint64_t now = clock_now();
+    for (struct lane *lane = sched->lanes; lane < sched->lanes + LANE_COUNT; lane++) {
+        for (struct client_lane *own; lane->in_flight < lane->max_in_flight &&
+                                      (own = next_in_turn(sched, lane, now)) != NULL;)
+            start_next_fetch(lane, own, now);
+    }
 }
 
-void queue_fetch_ended_locked(struct sched_client *client, enum lane_id id)
+void queue_fetch_ended_locked(const struct slot *slot, bool succeeded)
 {
-    struct lane *lane = &client->sched->lanes[id];
+    struct sched_client *client = slot->client;
+    struct client_lane *own = &client->lanes[slot->lane];
+    struct lane *lane = &client->sched->lanes[slot->lane];
+    uint64_t now = clock_now();
     lane->in_flight--;
-    client->lanes[id].in_flight--;
+    own->in_flight--;
+    own->demand -= slot->load;
+    if (slot->kind == SLOT_BULK)
+        pacer_bulk_ended(&lane->pacer, slot->load);
+    else if (slot->kind == SLOT_LIGHT && succeeded)
+        pacer_light_ended(&lane->pacer, slot->started_at, now);
     if (client->priority == SCHED_BACKGROUND)
         lane->background_in_flight--;
     else if (client != client->sched->metadata_client) /* background work needs metadata too */
-        lane->foreground_seen_at = clock_now();
+        lane->foreground_seen_at = now;
 }

@@ -345,14 +345,21 @@ bool reader_lends_files(const struct reader *reader)
 
 bool reader_failed(const struct reader *reader, struct reader_failure *failure)
 {
-    const struct segment *next = segment_at(reader, 0);
-    if (reader->spoiled != NULL)
-        *failure = (struct reader_failure){reader->spoiled, reader->spoiled_range, false};
-    else if (next != NULL && next->block != NULL && next->block->outcome == BLOCK_FAILED)
+    if (reader->spoiled != NULL) {
         *failure =
-            (struct reader_failure){&next->block->failure->status, next->position.range, true};
-    else
+            (struct reader_failure){.status = reader->spoiled, .range = reader->spoiled_range};
+        return true;
+    }
+    const struct segment *next = segment_at(reader, 0);
+    if (next == NULL || next->block == NULL || next->block->outcome != BLOCK_FAILED)
         return false;
+    struct range_position at = next->position;
+    *failure = (struct reader_failure){
+        .status = &next->block->failure->status,
+        .range = at.range,
+        .can_skip = true,
+        .can_resume = at.offset == 0 || !object_is_stale(reader->window.ranges[at.range].object),
+    };
     return true;
 }
 

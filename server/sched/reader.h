@@ -55,6 +55,9 @@ struct reader_failure {
     const struct status *status; /* borrowed until the next call to the reader */
     size_t range;
     bool can_skip; /* false if bytes that were consumed may have been wrong */
+    /* False also if the object changed after part of the range was consumed: the rest, read afresh,
+     * would not belong to it. */
+    bool can_resume;
 };
 
 /* True if the very next byte cannot be read. */

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import itertools
 import tempfile
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -154,28 +156,30 @@ def failing_requests(rig: Rig) -> None:
         cost = rig.cost(rig.ours, batches, checked=True)
     rig.proxy.play()
     exact = sum(ours == theirs for ours, theirs in zip(cost.epoch.digests, expected, strict=True))
-    time = f"{report.ms(cost.epoch.batch_seconds):.0f}"
-    report.row(len(batches), exact, f"{cost.gets / len(batches):.1f}", time)
+    typical = f"{report.ms(cost.epoch.batch_seconds):.0f}"
+    report.row(len(batches), exact, f"{cost.gets / len(batches):.1f}", typical)
     assert exact == len(batches)
 
 
 def fairness(rig: Rig) -> None:
     report.heading("S3: batches of 8 x 4 KiB beside a client that asks for 256 MiB at a time")
     report.header("Small client", "p50 ms", "p99 ms", "Bulk client MB/s", "Target")
-    small = [batch[:8] for batch in VIDEOS.batches(500, 4 * KIB, seed=4)]
+    small = [batch[:8] for batch in VIDEOS.batches(1000, 4 * KIB, seed=4)]
     quarters = VIDEOS.batches(800, MIB, seed=5)
-    bulk = [sum(quarters[at : at + 4], []) for at in range(0, len(quarters), 4)]
+    bulk = [list(itertools.chain(*quarters[at : at + 4])) for at in range(0, len(quarters), 4)]
     alone, beside, bulk_alone, bulk_beside = [], [], [], []
     with rig.blobd(VIDEOS, *NO_CACHE) as daemon:
         rig.theirs.open(Blobd(daemon.address, VIDEOS.name))
         rig.ours.run(small[:5])
-        for _ in range(3):
+        for _ in range(2):
             rig.theirs.start(bulk, seconds=2)
             bulk_alone += rig.theirs.finish().batch_seconds
-            rig.ours.start(small, seconds=3)
+            rig.ours.start(small, seconds=6)
             alone += rig.ours.finish().batch_seconds
-            rig.theirs.start(bulk, seconds=5)
-            rig.ours.start(small, seconds=5)
+            time.sleep(1.5)  # the bulk client has the daemon to itself when the small one arrives
+            rig.theirs.start(bulk, seconds=11)
+            time.sleep(1)
+            rig.ours.start(small, seconds=10)
             beside += rig.ours.finish().batch_seconds
             bulk_beside += rig.theirs.finish().batch_seconds
     ratio = report.at_most(report.ms(beside, 99) / report.ms(alone, 99), 3)

@@ -1,6 +1,5 @@
 """Local files: warm and cold, many of them, and changing under a read."""
 
-import contextlib
 import os
 import tempfile
 from pathlib import Path
@@ -15,6 +14,7 @@ from tests.support.lance_tables import write
 from tests.support.site import KIB, MIB, Site, wait_until_quiet
 
 NOBODY = 65534
+NARROW = [("grpc.http2.bdp_probe", 0)]  # keeps the client from reading far ahead of the test
 PIECES = {
     "sendfile": [(0, 0, 96 * MIB)],
     "gathered": [(0, start, 16 * KIB) for start in range(0, 96 * MIB, 16 * KIB)],
@@ -106,9 +106,8 @@ def test_a_file_that_is_damaged_under_a_read_gives_an_error(site, damage, pieces
     request = pb.ReadBlobsRequest(
         table={"table": "t"}, column="data", rows=rows, offsets=offsets, lengths=lengths
     )
-    narrow = [("grpc.http2.bdp_probe", 0)]
     path = sidecar(site)
-    with site.serve() as daemon, grpc.insecure_channel(daemon.address, narrow) as channel:
+    with site.serve() as daemon, grpc.insecure_channel(daemon.address, NARROW) as channel:
         call = BlobServiceStub(channel).ReadBlobs(request)
         while not next(call).data:
             pass
@@ -124,16 +123,27 @@ def test_a_file_that_is_damaged_under_a_read_gives_an_error(site, damage, pieces
         wait_until_quiet(daemon)
 
 
-def test_a_request_past_the_cut_gets_a_slot_and_its_neighbours_are_served(site):
-    site.add("t", [96 * MIB, 10])
-    cut(sidecar(site))
-    good = [(0, 80 * MIB - 50, 100), (1, 0, 10), (0, 0, MIB)]
-    ranges = [good[0], (0, 80 * MIB + 50, 100), good[1], (0, 70 * MIB, 20 * MIB), good[2]]
-    with site.serve() as daemon, contextlib.closing(blobd.connect(daemon.address)) as client:
-        result = client.open_table("t").try_fetch_blob_ranges("data", ranges)
+def test_a_file_that_is_replaced_in_mid_range_is_not_completed_from_the_new_one(site):
+    site.add("t", [96 * MIB])
+    path = sidecar(site)
+    request = pb.ReadBlobsRequest(table={"table": "t"}, column="data", rows=[0])
+    with site.serve() as daemon, grpc.insecure_channel(daemon.address, NARROW) as channel:
+        call = BlobServiceStub(channel).ReadBlobs(request)
+        while not next(call).data:
+            pass
+        path.with_suffix(".new").write_bytes(bytes(96 * MIB))
+        path.with_suffix(".new").replace(path)
+        with pytest.raises(grpc.RpcError, match="replaced") as caught:
+            list(call)
+        assert caught.value.code() == grpc.StatusCode.DATA_LOSS  # which no client resumes
+
+
+def test_a_blob_past_the_cut_gets_a_slot_and_its_neighbours_are_served(site):
+    site.add("t", [MIB, MIB, 10])
+    os.truncate(sidecar(site), MIB + 100)
+    ranges = [(0, MIB - 50, 50), (1, 50, 100), (2, 0, 10)]
+    with site.serve() as daemon:
+        result = blobd.connect(daemon.address).open_table("t").try_fetch_blob_ranges("data", ranges)
         wait_until_quiet(daemon)
-    assert result.values.to_pylist()[::2] == site.expected("t", good)
-    assert {index: type(error) for index, error in result.errors.items()} == {
-        1: blobd.DataLossError,
-        3: blobd.DataLossError,
-    }
+    assert result.values.to_pylist()[::2] == site.expected("t", ranges[::2])
+    assert list(result.errors) == [1] and isinstance(result.errors[1], blobd.DataLossError)

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import blobd
@@ -153,19 +154,30 @@ def receive_data(connection):
     return digest.digest()
 
 
+def has_stopped(daemon):
+    served = daemon.metrics()["bytes_served_total"]
+    time.sleep(0.2)
+    return 0 < served == daemon.metrics()["bytes_served_total"]
+
+
 @pytest.mark.parametrize("frame_size", [16 * KIB, MIB])
 def test_what_a_stalled_client_gave_back_is_read_again(site, frame_size):
-    with site.serve("--io-memory", "2MiB", *NO_CACHE) as daemon, contextlib.ExitStack() as stack:
-        work = [small_pieces(client)[:1024] for client in range(6)]
+    with site.serve("--io-memory", "1MiB", *NO_CACHE) as daemon, contextlib.ExitStack() as stack:
+        work = [small_pieces(client)[:768] for client in range(2)]
         connections = [
             stack.enter_context(RawConnection(daemon.port, frame_size=frame_size)) for _ in work
         ]
         for connection, ranges in zip(connections, work, strict=True):
             connection.call(read_request("large", "data", ranges))
+        wait_until(lambda: has_stopped(daemon), "both sockets are full")
+        for client in range(100):  # more than the budget has room for
+            crowd = stack.enter_context(RawConnection(daemon.port, window=1))
+            crowd.call(read_request("large", "data", small_pieces(client)[:4]))
         wait_until(lambda: daemon.metrics()["bytes_given_back_total"] > 0, "memory is given back")
         for connection, ranges in zip(connections, work, strict=True):
             expected = hashlib.sha256(b"".join(site.expected("large", ranges)))
             assert receive_data(connection) == expected.digest()
+        stack.close()
         wait_until_quiet(daemon)
 
 

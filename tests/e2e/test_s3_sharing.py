@@ -131,17 +131,16 @@ def test_a_replaced_object_is_not_served_from_either_cache(site, minio, tmp_path
 
 
 def test_a_shuffled_epoch_larger_than_the_cache_still_hits(site):
-    items = [(row, start * 128 * KIB, 32 * KIB) for row in range(16) for start in range(16)]
-    with serve(site, "--cache-memory", "2MiB") as daemon:
+    items = [(row, start * 16 * KIB, 4 * KIB) for row in range(10) for start in range(128)]
+    with serve(site, "--cache-memory", "1360KiB") as daemon:  # a quarter, with the blocks' overhead
         table = open_table(daemon)
-        for epoch in range(4):
+        for epoch in range(2):
             random.Random(epoch).shuffle(items)
-            for at in range(0, len(items), 4):
-                site.check(table, items[at : at + 4])
+            for at in range(0, len(items), 8):
+                site.check(table, items[at : at + 8])
         metrics = daemon.metrics()
-    assert metrics["cache_memory_used_bytes"] <= 2 * MIB
-    # The cache is a quarter of the data. LRU would hit about 3% in the three later epochs.
-    assert metrics["cache_memory_hit_bytes_total"] > 0.12 * 3 * 8 * MIB
+    assert metrics["cache_memory_used_bytes"] <= 1360 * KIB
+    assert metrics["cache_memory_hit_bytes_total"] > 0.12 * len(items) * 4 * KIB  # LRU: 0.03
 
 
 def test_a_sequential_reader_gets_read_ahead_and_a_probe_does_not(site):

@@ -18,7 +18,7 @@ Range = tuple[int, int, int]
 
 
 class Site:
-    """With no `minio`, the tables stay in `directory`. Each has one fragment and the column `data`."""
+    """With no `minio`, tables stay in `directory`. Each has one fragment and the column `data`."""
 
     def __init__(self, directory: Path, minio: Minio | None = None) -> None:
         self.directory = directory

@@ -5,15 +5,17 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(shell find tests/unit 
 UNIT_SUPPORT := $(call objects_of,$(wildcard tests/unit/support/*.c))
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 IN_SANITIZED_BUILD = $(MAKE) WERROR=1 BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
+# The tests wait much of the time, so there is one process more than a small machine has cores.
+IN_PARALLEL := -n 3 --dist loadfile
 
 .PHONY: test unit-test e2e-test lint tidy format demo bench
 
 test:
 	@scripts/install-dependencies test $(VENV)
 	@$(MAKE) WERROR=1 unit-test
-	@$(MAKE) WERROR=1 e2e-test
+	@$(MAKE) WERROR=1 e2e-test PYTEST_ARGS='$(IN_PARALLEL)'
 	@$(IN_SANITIZED_BUILD) unit-test
-	@$(IN_SANITIZED_BUILD) e2e-test
+	@$(IN_SANITIZED_BUILD) e2e-test PYTEST_ARGS='$(IN_PARALLEL)'
 
 unit-test: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done

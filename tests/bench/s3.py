@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from tests.bench import data, local, report
+from tests.bench.bare_gets import BareGets
 from tests.bench.data import BATCH, IMAGES, KIB, MIB, VIDEOS, Batch
 from tests.bench.loaders import Epoch, Loaders
 from tests.bench.peers import Blobd, Pylance
@@ -20,6 +21,7 @@ from tests.support.proxy import Fault, Proxy
 
 LATENCY = 0.02
 PROCESSES = 8
+ROUNDS = 15
 NO_CACHE = ("--cache-memory", "0")
 
 
@@ -91,30 +93,32 @@ def shared_epoch(rig: Rig) -> None:
 
 
 def cold_batches(rig: Rig) -> None:
-    report.heading("S3: one client, fresh random batches, no cache, 5 interleaved rounds")
-    report.header(
-        "Case", "blobd p50 ms", "pylance p50 ms", "Speed", "GETs against pylance's", "Bytes / asked"
-    )
+    report.heading(f"S3: one client, fresh random batches, no cache, {ROUNDS} interleaved rounds")
+    medians = (f"{side} p50 ms" for side in ("blobd", "pylance", "Bare GETs"))
+    report.header("Case", *medians, "Speed", "Ceiling", "GETs against pylance's", "Bytes / asked")
     for name, table, size, _ in local.CASES:
-        count = 3 if size == MIB else 10
+        count = 2 if size == MIB else 4
+        ours, theirs, bare_seconds = [], [], []
         rig.pylance(table)
-        with rig.blobd(table, *NO_CACHE):
-            rounds = [
-                [
-                    rig.cost(side, table.batches(count, size, seed))
-                    for side in (rig.ours, rig.theirs)
-                ]
-                for seed in range(5)
-            ]
-        sides = list(zip(*rounds, strict=True))
-        times = [report.ms(s for c in costs for s in c.epoch.batch_seconds) for costs in sides]
-        gets = [sum(cost.gets for cost in costs) for costs in sides]
-        fetched = sum(cost.bytes for cost in sides[0]) / (5 * count * BATCH * size)
+        with (
+            rig.blobd(table, *NO_CACHE),
+            contextlib.closing(BareGets(rig.minio, rig.proxy, "bench", table)) as bare,
+        ):
+            for seed in range(ROUNDS):
+                ours.append(rig.cost(rig.ours, table.batches(count, size, seed)))
+                theirs.append(rig.cost(rig.theirs, table.batches(count, size, seed)))
+                bare_seconds += [bare.batch_seconds(size) for _ in range(count)]
+        times = [
+            report.ms(s for c in side for s in c.epoch.batch_seconds) for side in (ours, theirs)
+        ]
+        times.append(report.ms(bare_seconds))
+        fetched = sum(cost.bytes for cost in ours) / (ROUNDS * count * BATCH * size)
         report.row(
             name,
             *(f"{each:.1f}" for each in times),
             report.at_least(times[1] / times[0], 1.3),
-            report.at_most(gets[0] / gets[1], 1),
+            f"{times[1] / times[2]:.2f}x",
+            report.at_most(sum(c.gets for c in ours) / sum(c.gets for c in theirs), 1),
             report.at_most(fetched, 1.25) if size >= 64 * KIB else f"{fetched:.2f}x",
         )
 

@@ -35,9 +35,19 @@ def root(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client(root):
-    config = {"databases": {"samples": {"root": str(SAMPLES)}}, "max_staleness_ms": 0}
+    config = {"max_staleness_ms": 0}
     with Daemon(root, config=config) as daemon, blobd.connect(daemon.address) as client:
         yield client
+
+
+@pytest.fixture(scope="module", params=["local", "s3"])
+def sample_client(request):
+    if request.param == "local":
+        yield blobd.connect(request.getfixturevalue("samples").address)
+        return
+    minio = request.getfixturevalue("minio")
+    with Daemon(minio.upload(SAMPLES, "format-samples"), env=minio.environment()) as daemon:
+        yield blobd.connect(daemon.address)
 
 
 @pytest.fixture
@@ -57,24 +67,22 @@ def kinds(dataset):
 @pytest.mark.parametrize(
     "file", sorted(SAMPLES.glob("*.expected.json")), ids=lambda file: file.name
 )
-def test_samples_match_their_digests(client, file):
+def test_samples_match_their_digests(sample_client, file):
     expected = json.loads(file.read_text())
     name = file.name.partition(".")[0]
-    latest = client.open_table(name, database="samples")
+    latest = sample_client.open_table(name)
     assert latest.version == expected["latest_version"]
     assert latest.describe().file_version == expected["file_version"]
     assert latest.describe().stable_row_ids == expected["stable_row_ids"]
     assert latest.list_branches() == sorted(expected["branches"])
     assert {tag: at.version for tag, at in latest.list_tags().items()} == expected["tags"]
     for tag, version in expected["tags"].items():
-        assert client.open_table(name, database="samples", tag=tag).version == version
+        assert sample_client.open_table(name, tag=tag).version == version
     for branch, version in expected["branches"].items():
-        assert client.open_table(name, database="samples", branch=branch).version == version
+        assert sample_client.open_table(name, branch=branch).version == version
 
     for version in expected["versions"]:
-        table = client.open_table(
-            name, database="samples", version=version["version"], branch=version["branch"]
-        )
+        table = sample_client.open_table(name, version=version["version"], branch=version["branch"])
         assert table.describe().row_count == version["num_rows"]
         assert {c.path for c in table.describe().columns if c.blob} == set(version["blobs"])
         for column, blobs in version["blobs"].items():

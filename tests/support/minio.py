@@ -115,7 +115,9 @@ class Minio:
                 region_name=REGION,
                 aws_access_key_id=ACCESS_KEY,
                 aws_secret_access_key=SECRET_KEY,
-                config=botocore.config.Config(s3={"addressing_style": "path"}, proxies={}),
+                config=botocore.config.Config(
+                    signature_version="s3v4", s3={"addressing_style": "path"}, proxies={}
+                ),
             )
             self.client.create_bucket(Bucket=BUCKET)
         except BaseException:

@@ -14,6 +14,7 @@
 struct walk {
     struct binder *binder;
     struct expr_scope *scope;
+    enum sql_dialect dialect; /* Lance leaves the arguments of a function to DataFusion */
     bool on_spine;
     const struct arrow_type *literal_type; /* what literals are adapted to, or NULL */
 };
@@ -213,6 +214,8 @@ static const struct expr *bind_membership(struct walk walk, const PgQuery__AExpr
     struct binder *binder = walk.binder;
     const PgQuery__List *list = operation->rexpr->list;
     const struct expr *subject = bind_operand(walk, operation->lexpr);
+    if (operation->kind == OPERATION(IN) && subject != NULL && subject->kind != EXPR_SLOT)
+        walk.on_spine = false; /* here a field does not count as a column */
     if (operation->kind == OPERATION(IN) && list->n_items == 1 &&
         list->items[0]->node_case == NODE(PARAM_REF))
         return expr_in_text(binder, subject, list->items[0]->param_ref->location,
@@ -264,6 +267,7 @@ static const struct expr *bind_operation(struct walk walk, const PgQuery__AExpr 
         return expr_distinct(binder, left, right, operation->kind != OPERATION(DISTINCT), location);
     case OPERATION(NULLIF):
         walk.on_spine = false;
+        walk.dialect = SQL_DATAFUSION;
         if (!bind_sides(walk, operation, true, &left, &right))
             return NULL;
         return call2(binder, "nullif", left, right, location);
@@ -311,7 +315,7 @@ static const struct expr *bind_truth_test(struct walk walk, const PgQuery__Boole
 static const struct expr *bind_case(struct walk walk, const PgQuery__CaseExpr *node)
 {
     struct binder *binder = walk.binder;
-    if (binder->source->dialect == SQL_LANCE)
+    if (walk.dialect == SQL_LANCE)
         return BIND_UNSUPPORTED(binder, node->location, "Lance's dialect has no CASE");
     const size_t count = node->n_args;
     PgQuery__Node **nodes = SQL_NEW_ARRAY(binder->arena, PgQuery__Node *, 2 * count);
@@ -382,6 +386,7 @@ static const struct expr *bind_indirection(struct walk walk, const PgQuery__AInd
 static const struct expr *bind_call(struct walk walk, const char *name, PgQuery__Node *const *args,
                                     size_t count, int32_t location)
 {
+    walk.dialect = SQL_DATAFUSION;
     const struct expr **exprs = bind_all(walk, args, count, 0);
     return exprs == NULL ? NULL : function_bind(walk.binder, name, exprs, count, location);
 }
@@ -405,7 +410,7 @@ static const struct expr *bind_cast(struct walk walk, const PgQuery__TypeCast *c
     /* PostgreSQL adds a cast of its own, which has no place in the text, to SUBSTRING(x FOR n). */
     if (operand == NULL || cast->type_name->location < 0)
         return operand;
-    return bind_type_cast(walk.binder, cast, operand);
+    return bind_type_cast(walk.binder, cast, operand, walk.dialect);
 }
 
 static const struct expr *bind_known(struct walk walk, const PgQuery__Node *node, int32_t location)
@@ -471,7 +476,8 @@ static const struct expr *bind_node(struct walk walk, const PgQuery__Node *node)
 
 static struct walk start_walk(struct binder *binder, struct expr_scope *scope)
 {
-    return (struct walk){binder, scope, .on_spine = binder->source->dialect == SQL_LANCE};
+    enum sql_dialect dialect = binder->source->dialect;
+    return (struct walk){binder, scope, dialect, .on_spine = dialect == SQL_LANCE};
 }
 
 const struct expr *expr_bind(struct binder *binder, struct expr_scope *scope,

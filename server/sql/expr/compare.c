@@ -52,7 +52,8 @@ static const struct arrow_type *comparison_type(struct binder *binder, const str
 }
 
 /* Converts constants from the common type to the subject's own, so that a column is compared as it
- * is stored. That gives the same answers if no two of its values meet in the common type. */
+ * is stored. That gives the same answers if no two of its values meet in the common type. But a
+ * timestamp that is finer than the subject's unit is cut to it, because DataFusion does so. */
 struct narrowing {
     bool possible;
     struct cast down;
@@ -69,7 +70,8 @@ static bool narrowing_init(struct binder *binder, struct narrowing *narrowing,
         common->kind == ARROW_TIMESTAMP &&
         (own->time_zone == NULL) == (common->time_zone == NULL) &&
         (own->kind == ARROW_DATE32 || (own->kind == ARROW_TIMESTAMP && own->unit <= common->unit));
-    narrowing->possible = own != common && (exact_numbers || finer_time);
+    narrowing->possible =
+        own != common && subject->kind != EXPR_CONSTANT && (exact_numbers || finer_time);
     return !narrowing->possible ||
            (cast_init(binder, &narrowing->down, common, own, true, subject->location) &&
             cast_init(binder, &narrowing->up, own, common, true, subject->location));
@@ -81,7 +83,9 @@ static bool narrow(struct binder *binder, const struct narrowing *narrowing, str
     struct value down;
     struct value back;
     if (!cast_value(&narrowing->down, value, binder->arena, &down, binder->status) ||
-        !cast_value(&narrowing->up, &down, binder->arena, &back, binder->status) ||
+        !cast_value(&narrowing->up, &down, binder->arena, &back, binder->status) || down.null)
+        return false;
+    if (narrowing->down.to->kind != ARROW_TIMESTAMP &&
         value_compare(narrowing->up.to, &back, value) != 0)
         return false;
     *value = down;
@@ -179,14 +183,27 @@ const struct expr *expr_distinct(struct binder *binder, const struct expr *left,
     return expr_finish(binder, expr);
 }
 
+/* A column, a field of one, or the like: mentioning it twice cannot compound. */
+static bool is_cheap(const struct expr *expr)
+{
+    while (expr->arg_count == 1)
+        expr = expr->args[0];
+    return expr->kind == EXPR_SLOT;
+}
+
 const struct expr *expr_between(struct binder *binder, const struct expr *operands[3],
                                 int32_t location)
 {
-    const struct arrow_type *type = common_of(binder, operands, 3, location);
+    const struct arrow_type *low = common_of(binder, operands, 2, location);
+    const struct arrow_type *high =
+        low == NULL
+            ? NULL
+            : common_of(binder, (const struct expr *[]){operands[0], operands[2]}, 2, location);
+    const struct arrow_type *type =
+        high == NULL ? NULL : comparison_type(binder, low, high, location);
     if (type == NULL || !convert_all(binder, operands + 1, 2, type))
         return NULL;
-    /* Only a column is mentioned twice: nested copies of anything else would grow exponentially. */
-    if (operands[0]->kind == EXPR_SLOT) {
+    if (is_cheap(operands[0])) {
         const struct expr *ends[] = {operands[0], operands[0]};
         for (size_t i = 0; i < 2; i++) {
             if (!align(binder, &ends[i], &operands[i + 1]))

@@ -92,6 +92,12 @@ static bool has_many_kernel(const struct call *call, struct value *out)
     return true;
 }
 
+static bool vacuous_kernel(const struct call *call, struct value *out)
+{
+    out->i = call->expr->variant == ALL;
+    return true;
+}
+
 static bool slice_kernel(const struct call *call, struct value *out)
 {
     int64_t count = (int64_t)value_count(&call->args[0]);
@@ -299,8 +305,20 @@ static bool prepare_search(struct invocation *invocation)
     return comparable(invocation) && unify_items(invocation, 2) != NULL;
 }
 
+static bool is_empty_constant(const struct expr *list)
+{
+    return list->kind == EXPR_CONSTANT && !list->constant.null && value_count(&list->constant) == 0;
+}
+
+/* Looking for nothing has an answer even in a null list. */
 static bool prepare_has_many(struct invocation *invocation)
 {
+    struct expr *call = invocation->call;
+    if (is_empty_constant(call->args[1]) ||
+        (call->variant == ANY && is_empty_constant(call->args[0]))) {
+        call->kernel = vacuous_kernel;
+        call->mode = CALL_SEES_NULLS;
+    }
     return unify_items(invocation, 0) != NULL && comparable(invocation);
 }
 

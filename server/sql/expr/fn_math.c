@@ -29,14 +29,28 @@ enum {
     TANH
 };
 
+/* Rust's cube roots are rounded correctly, and glibc's are not. */
+static double cube_root(double number)
+{
+    return (double)cbrtl(number);
+}
+
+static float narrow_cube_root(float number)
+{
+    return (float)cbrtl(number);
+}
+
 static const struct {
     double (*wide)(double);
     float (*narrow)(float);
 } UNARY[] = {
-    {ceil, ceilf}, {floor, floorf}, {trunc, truncf}, {round, roundf}, {sqrt, sqrtf},
-    {cbrt, cbrtf}, {exp, expf},     {log, logf},     {log2, log2f},   {log10, log10f},
-    {sin, sinf},   {cos, cosf},     {tan, tanf},     {asin, asinf},   {acos, acosf},
-    {atan, atanf}, {sinh, sinhf},   {cosh, coshf},   {tanh, tanhf},
+    {ceil, ceilf},   {floor, floorf}, {trunc, truncf},
+    {round, roundf}, {sqrt, sqrtf},   {cube_root, narrow_cube_root},
+    {exp, expf},     {log, logf},     {log2, log2f},
+    {log10, log10f}, {sin, sinf},     {cos, cosf},
+    {tan, tanf},     {asin, asinf},   {acos, acosf},
+    {atan, atanf},   {sinh, sinhf},   {cosh, coshf},
+    {tanh, tanhf},
 };
 
 static bool is_narrow(const struct call *call)
@@ -176,7 +190,7 @@ static bool round_float_kernel(const struct call *call, struct value *out)
     double factor = is_narrow(call) ? __builtin_powif(10, places) : __builtin_powi(10, places);
     double scaled = float_narrow(type, call->args[0].f * factor);
     out->f = float_narrow(type, apply(call, call->expr->variant, scaled) / factor);
-    if (call->expr->variant == TRUNC && call->args[0].f == 0 && places == 0)
+    if (call->expr->variant == TRUNC && call->args[0].f == 0 && call->expr->arg_count == 1)
         out->f = 0; /* not -0 */
     return true;
 }

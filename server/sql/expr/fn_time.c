@@ -1,5 +1,6 @@
 /* Functions of dates and times. Those that read a clock keep its zone in `prepared`. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "sql/expr/function.h"
@@ -121,6 +122,11 @@ static bool epoch_kernel(const struct call *call, struct value *out)
         out->f = type->kind == ARROW_DATE32 ? ticks * SECONDS_PER_DAY : ticks / 1000;
     else
         out->f = ticks / (double)ticks_per_second(type->unit);
+    /* DataFusion drops the fraction of a duration whose nanoseconds overflow an int32. */
+    if (type->kind == ARROW_DURATION && fabs(out->f) * NANOS_PER_SECOND > INT32_MAX) {
+        int64_t seconds = call->args[1].i / ticks_per_second(type->unit);
+        out->f = (double)seconds;
+    }
     return true;
 }
 

@@ -20,6 +20,7 @@ const struct expr *literal_bind(struct binder *binder, const PgQuery__Node *node
 bool literal_adapt(struct binder *binder, struct literal *literal, const struct arrow_type *column,
                    bool compared);
 
-/* CAST, TRY_CAST, `::` or a typed literal, of an operand that is already bound. */
+/* CAST, TRY_CAST, `::` or a typed literal, of an operand that is already bound. The
+ * dialect decides what a bare TIMESTAMP is. */
 const struct expr *bind_type_cast(struct binder *binder, const PgQuery__TypeCast *node,
-                                  const struct expr *operand);
+                                  const struct expr *operand, enum sql_dialect dialect);

@@ -104,7 +104,8 @@ static void put_column(struct namer *namer, const PgQuery__ColumnRef *ref, bool 
 static void put_interval(struct namer *namer, const PgQuery__TypeCast *cast)
 {
     const struct expr *operand = literal_bind(namer->binder, cast->arg);
-    const struct expr *expr = operand == NULL ? NULL : bind_type_cast(namer->binder, cast, operand);
+    const struct expr *expr =
+        operand == NULL ? NULL : bind_type_cast(namer->binder, cast, operand, SQL_DATAFUSION);
     if (expr == NULL) {
         namer->failed = true;
         return;
@@ -173,6 +174,11 @@ static void put_operation(struct namer *namer, const PgQuery__AExpr *operation)
     if (operation->kind == OPERATION(NULLIF)) {
         PgQuery__Node *args[] = {operation->lexpr, operation->rexpr};
         put_call(namer, (struct keyword_call){"nullif", args, 2}, "(");
+        return;
+    }
+    if (strcmp(syntax_operator(operation), "@>") == 0) {
+        PgQuery__Node *args[] = {operation->lexpr, operation->rexpr};
+        put_call(namer, (struct keyword_call){"array_has_all", args, 2}, "(");
         return;
     }
     if (operation->lexpr == NULL) {
@@ -360,6 +366,9 @@ static void put_node(struct namer *namer, const PgQuery__Node *node)
 const char *expr_name(struct binder *binder, struct expr_scope *scope, const PgQuery__Node *node)
 {
     struct namer namer = {.binder = binder, .scope = scope};
+    while (node->node_case == NODE(A_EXPR) && node->a_expr->lexpr == NULL &&
+           syntax_operator(node->a_expr)[0] == '+')
+        node = node->a_expr->rexpr;
     if (node->node_case == NODE(COLUMN_REF))
         put_column(&namer, node->column_ref, true);
     else

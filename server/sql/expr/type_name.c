@@ -44,15 +44,17 @@ static const struct arrow_type *bind_decimal(struct binder *binder, const PgQuer
     return type_decimal(binder, precision, scale);
 }
 
-static const struct arrow_type *bind_timestamp(struct binder *binder, const PgQuery__TypeName *name)
+static const struct arrow_type *bind_timestamp(struct binder *binder, const PgQuery__TypeName *name,
+                                               enum sql_dialect dialect)
 {
-    int digits = modifier(name, 0, binder->source->dialect == SQL_LANCE ? 6 : 9);
+    int digits = modifier(name, 0, dialect == SQL_LANCE ? 6 : 9);
     if (digits < 0 || digits > 9 || digits % 3 != 0)
         return BIND_INVALID(binder, name->location, "the precision of a timestamp is 0, 3, 6 or 9");
     return type_timestamp(binder, (enum arrow_unit)(digits / 3), NULL);
 }
 
-static const struct arrow_type *bind_element(struct binder *binder, const PgQuery__TypeName *name)
+static const struct arrow_type *bind_element(struct binder *binder, const PgQuery__TypeName *name,
+                                             enum sql_dialect dialect)
 {
     struct token word = token_at(binder->source, name->location);
     struct token next = token_at(binder->source, word.end);
@@ -68,7 +70,7 @@ static const struct arrow_type *bind_element(struct binder *binder, const PgQuer
     if (kind == ARROW_DECIMAL128)
         return bind_decimal(binder, name);
     if (kind == ARROW_TIMESTAMP)
-        return bind_timestamp(binder, name);
+        return bind_timestamp(binder, name, dialect);
     if (kind != ARROW_TIME64)
         return arrow_simple(kind);
     if (name->n_typmods > 0 || token_is(&next, "with"))
@@ -76,11 +78,12 @@ static const struct arrow_type *bind_element(struct binder *binder, const PgQuer
     return binder_keep_type(binder, arrow_time(ARROW_NANOSECOND));
 }
 
-static const struct arrow_type *bind_type(struct binder *binder, const PgQuery__TypeName *name)
+static const struct arrow_type *bind_type(struct binder *binder, const PgQuery__TypeName *name,
+                                          enum sql_dialect dialect)
 {
     if (name->n_array_bounds >= ARROW_MAX_DEPTH)
         return BIND_INVALID(binder, name->location, "lists may be nested %d deep", ARROW_MAX_DEPTH);
-    const struct arrow_type *type = bind_element(binder, name);
+    const struct arrow_type *type = bind_element(binder, name, dialect);
     for (size_t i = 0; type != NULL && i < name->n_array_bounds; i++) {
         if (name->array_bounds[i]->integer->ival >= 0)
             return BIND_UNSUPPORTED(binder, name->location, "a list type cannot be given a size");
@@ -115,19 +118,19 @@ static const struct expr *bind_interval(struct binder *binder, const PgQuery__Ty
 }
 
 const struct expr *bind_type_cast(struct binder *binder, const PgQuery__TypeCast *node,
-                                  const struct expr *operand)
+                                  const struct expr *operand, enum sql_dialect dialect)
 {
     struct token name = token_at(binder->source, node->type_name->location);
     if (token_is(&name, "interval"))
         return bind_interval(binder, node, operand);
-    const struct arrow_type *type = bind_type(binder, node->type_name);
+    const struct arrow_type *type = bind_type(binder, node->type_name, dialect);
     if (type == NULL)
         return NULL;
     int32_t location = node->location >= 0 ? node->location : name.start;
     struct token keyword = token_at(binder->source, location);
     bool lenient = token_is(&keyword, "try_cast");
     /* DataFusion reads a bigint, and only that, as seconds. */
-    if (binder->source->dialect == SQL_DATAFUSION && !lenient && type->kind == ARROW_TIMESTAMP &&
+    if (dialect == SQL_DATAFUSION && !lenient && type->kind == ARROW_TIMESTAMP &&
         type->unit == ARROW_NANOSECOND && operand->type->kind == ARROW_INT64)
         operand = expr_cast(binder, operand, type_timestamp(binder, ARROW_SECOND, NULL));
     return expr_cast_at(binder, operand, type, lenient, location);

@@ -82,9 +82,7 @@ static const struct arrow_type *common_instant(struct binder *binder, const stru
         return arrow_simple(ARROW_DATE64);
     if (type_is_date(a) || type_is_date(b))
         return type_timestamp(binder, ARROW_NANOSECOND, NULL);
-    /* Lance's DataFusion is older, and meets at the coarser unit. */
-    bool first = (a->unit > b->unit) == (binder->source->dialect == SQL_DATAFUSION);
-    return type_timestamp(binder, first ? a->unit : b->unit,
+    return type_timestamp(binder, a->unit > b->unit ? a->unit : b->unit,
                           a->time_zone != NULL ? a->time_zone : b->time_zone);
 }
 

@@ -171,6 +171,7 @@ static bool open_and_resolve_cached(struct batch *batch, enum wait_mode mode)
 {
     const struct batch_request *request = &batch->request;
     struct status status;
+    status.code = STATUS_OK;
     struct snapshot *snapshot =
         request->snapshot != NULL
             ? snapshot_ref(request->snapshot)

@@ -6,6 +6,7 @@
 #include "sched/disk_cache.h"
 #include "sched/internal.h"
 
+/* NOLINTNEXTLINE(misc-redundant-expression): the two are equal only for now */
 _Static_assert(POOL_MAX_BUFFER <= DISK_CACHE_MAX_WRITE, "a block must fit the disk cache");
 
 struct fetch {

@@ -480,10 +480,16 @@ static struct walk start_walk(struct binder *binder, struct expr_scope *scope)
     return (struct walk){binder, scope, dialect, .on_spine = dialect == SQL_LANCE};
 }
 
+const struct expr *expr_bind_operand(struct binder *binder, struct expr_scope *scope,
+                                     const PgQuery__Node *node)
+{
+    return bind_node(start_walk(binder, scope), node);
+}
+
 const struct expr *expr_bind(struct binder *binder, struct expr_scope *scope,
                              const PgQuery__Node *node)
 {
-    const struct expr *expr = bind_node(start_walk(binder, scope), node);
+    const struct expr *expr = expr_bind_operand(binder, scope, node);
     if (expr != NULL && expr->type == &INTERVAL_TYPE)
         return BIND_UNSUPPORTED(binder, expr->location,
                                 "an interval can only be added to or taken from a date or a time");

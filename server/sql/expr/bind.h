@@ -49,6 +49,9 @@ struct expr_scope {
 
 const struct expr *expr_bind(struct binder *binder, struct expr_scope *scope,
                              const PgQuery__Node *node);
+/* The same, but the result may be an interval. */
+const struct expr *expr_bind_operand(struct binder *binder, struct expr_scope *scope,
+                                     const PgQuery__Node *node);
 /* The same for a condition, which has to be a boolean. `clause` is for the message: "WHERE". */
 const struct expr *expr_bind_condition(struct binder *binder, struct expr_scope *scope,
                                        const PgQuery__Node *node, const char *clause);

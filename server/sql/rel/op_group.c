@@ -67,7 +67,7 @@ static bool add_to_call(struct group_op *self, struct group *group, size_t index
         if (!run_eval(run, call->operands[i], scratch, &operands[i]))
             return false;
     }
-    if (counts && call->is_distinct &&
+    if (counts && call->is_distinct && call->operands[OPERAND_X] != NULL &&
         !is_first_sight(self, group, index, operands, scratch, &counts))
         return false;
     if (!counts)

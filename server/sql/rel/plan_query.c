@@ -1,6 +1,7 @@
 /* Whole queries: WITH, VALUES and the set operations. */
 #include <stdio.h>
 
+#include "sql/parse/token.h"
 #include "sql/rel/planner.h"
 
 // NOLINTBEGIN(misc-no-recursion): plan_statement() checks the depth
@@ -113,10 +114,10 @@ static const struct arrow_type *common_type(struct planner *planner, enum coerci
 }
 
 /* Gives one column of VALUES or a union a single type, and an output. */
-static const struct expr *unify_column(struct planner *planner, struct rel *rel, size_t column)
+static const struct expr *unify_column(struct planner *planner, struct rel *rel, size_t column,
+                                       size_t width)
 {
     bool is_union = rel->kind == REL_UNION;
-    size_t width = rel->exprs.count / rel->branch_count;
     const struct expr **cells = &rel->exprs.items[column];
     const struct arrow_type *type = cells[0]->type;
     size_t converted = 0;
@@ -164,7 +165,7 @@ static bool plan_values(struct planner *planner, struct environment environment,
         char name[32];
         int length = snprintf(name, sizeof name, "column%zu", i + 1);
         struct column column = {.name = sql_arena_text(planner->arena, name, (size_t)length),
-                                .expr = unify_column(planner, rel, i)};
+                                .expr = unify_column(planner, rel, i, width)};
         if (column.expr == NULL)
             return false;
         PUSH(planner->arena, out->columns, column);
@@ -234,11 +235,11 @@ static bool plan_union(struct planner *planner, struct environment environment,
     }
     out->rel = statement->all ? rel : rel_new(planner->run, REL_DISTINCT, rel);
     for (size_t i = 0; i < out->columns.count; i++) {
-        const struct expr *expr = unify_column(planner, rel, i);
+        const struct expr *expr = unify_column(planner, rel, i, out->columns.count);
         if (expr == NULL ||
             (!statement->all && !expr_check_comparable(&planner->binder, expr, "apply UNION to")))
             return false;
-        out->columns.items[i].expr = expr;
+        out->columns.items[i] = (struct column){.name = out->columns.items[i].name, .expr = expr};
         if (!statement->all)
             PUSH(planner->arena, out->rel->keys, (struct sort_key){.expr = expr});
     }
@@ -317,8 +318,9 @@ static bool plan_statement(struct planner *planner, struct environment environme
 bool plan_query(struct planner *planner, struct environment environment, const PgQuery__Node *node,
                 struct relation *out)
 {
+    /* Statements have no location, so this points at the start of the text. */
     if (node->node_case != PG_QUERY__NODE__NODE_SELECT_STMT)
-        return REFUSE(&planner->binder, sql_node_location(node),
+        return REFUSE(&planner->binder, token_at(planner->binder.source, 0).start,
                       "only SELECT, VALUES and WITH queries are supported");
     return plan_statement(planner, environment, node->select_stmt, out);
 }

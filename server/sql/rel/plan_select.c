@@ -84,7 +84,9 @@ static bool bind_item(struct clauses *clauses, const PgQuery__ResTarget *target)
         item.table = column != NULL ? column->table : NULL;
         item.name = last;
     } else if (item.name[0] == '\0') {
-        item.name = expr_name(&planner->binder, &scope.base, target->val);
+        item.name = subquery_name(item.expr);
+        if (item.name == NULL)
+            item.name = expr_name(&planner->binder, &scope.base, target->val);
     }
     PUSH(planner->arena, clauses->select.items, item);
     return item.name != NULL;

@@ -1,4 +1,5 @@
 /* OVER: partitions, their order, and frames. */
+#include "sql/expr/operator.h"
 #include "sql/rel/planner.h"
 
 /* PostgreSQL's frame options. Each bit for a frame's start is followed by that for its end. */
@@ -44,28 +45,15 @@ static bool is_negative(const struct expr *constant)
     }
 }
 
-/* Binds `key + offset` or `key - offset` as if the user had written it, so that whatever the
- * operator takes will do, intervals included. */
-static bool bind_range(struct scope *scope, const PgQuery__WindowDef *window,
-                       const struct sort_key *key, bool is_end, struct function_call *call)
+/* The limit is `key + offset` or `key - offset`, so whatever those take will do, intervals too. */
+static bool bind_range(struct binder *binder, const struct sort_key *key, const struct expr *offset,
+                       bool is_end, struct function_call *call)
 {
-    struct binder *binder = &scope->planner->binder;
-    PgQuery__Node *offset = is_end ? window->end_offset : window->start_offset;
     bool is_preceding = (is_end ? call->end : call->start).offset < 0;
-    char spelling[] = {is_preceding != key->order.descending ? '-' : '+', '\0'};
-    PgQuery__String text = {.sval = spelling};
-    PgQuery__Node name = {.node_case = PG_QUERY__NODE__NODE_STRING, .string = &text};
-    PgQuery__AExpr sum = {.kind = PG_QUERY__A__EXPR__KIND__AEXPR_OP,
-                          .n_name = 1,
-                          .name = (PgQuery__Node *[]){&name},
-                          .lexpr = window->order_clause[0]->sort_by->node,
-                          .rexpr = offset,
-                          .location = sql_node_location(offset)};
-    PgQuery__Node node = {.node_case = PG_QUERY__NODE__NODE_A_EXPR, .a_expr = &sum};
-
     const struct expr **pair = &call->operands[is_end ? OPERAND_END_KEY : OPERAND_START_KEY];
     pair[0] = key->expr;
-    pair[1] = scope_bind(scope, &node);
+    pair[1] = expr_arithmetic(binder, is_preceding != key->order.descending ? '-' : '+', key->expr,
+                              offset, offset->location);
     /* DataFusion rounds the limit to a narrow float's own type. */
     if (arrow_is_float(key->expr->type->kind))
         pair[1] = expr_cast(binder, pair[1], key->expr->type);
@@ -86,7 +74,7 @@ static bool bind_bound(struct scope *scope, const PgQuery__WindowDef *window, st
         return true;
 
     const PgQuery__Node *node = is_end ? window->end_offset : window->start_offset;
-    const struct expr *offset = scope_bind(scope, node);
+    const struct expr *offset = expr_bind_operand(binder, &scope->base, node);
     if (offset == NULL)
         return false;
     bool is_range = (window->frame_options & FRAME_RANGE) != 0;
@@ -100,11 +88,11 @@ static bool bind_bound(struct scope *scope, const PgQuery__WindowDef *window, st
         bound->offset *= offset->constant.i;
         return true;
     }
-    if (window->n_order_clause != 1)
+    if (keys.count != window->n_partition_clause + 1)
         return REJECT(binder, sql_node_location(node),
                       "RANGE with an offset needs exactly one ORDER BY key");
     bound->kind = BOUND_RANGE;
-    return bind_range(scope, window, &keys.items[keys.count - 1], is_end, call);
+    return bind_range(binder, &keys.items[keys.count - 1], offset, is_end, call);
 }
 
 static bool bind_keys(struct scope *scope, const PgQuery__WindowDef *window, struct sort_keys *keys)

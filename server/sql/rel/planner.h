@@ -153,5 +153,7 @@ const struct expr *subquery_bind(struct scope *scope, const PgQuery__SubLink *li
 /* How the subquery's plan reads `outer`, an expression of the query around it. */
 const struct expr *subquery_parameter(struct planner *planner, struct subquery *subquery,
                                       const struct expr *outer);
+/* If `expr` is a scalar subquery, the name of its column. Otherwise NULL. */
+const char *subquery_name(const struct expr *expr);
 /* Once the whole statement is planned. */
 void subquery_build(struct subquery *subquery);

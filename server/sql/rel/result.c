@@ -3,7 +3,7 @@
 /* A table's column stays non-nullable only if it comes straight from the top of its table. */
 static bool may_be_null(const struct slot *slot)
 {
-    if (slot->field == NULL || slot->field->nullable)
+    if (slot->producer == NULL || slot->field == NULL || slot->field->nullable)
         return true;
     for (const struct rel *step = slot->producer; step != NULL; step = step->parent) {
         if (step->kind == REL_LEFT_JOIN || step->kind == REL_FULL_JOIN)
@@ -42,7 +42,8 @@ bool result_init(struct result *result, struct planner *planner, const struct re
                                    "a result cannot hold an interval");
         fields[i] = field_for(run, &columns.items[i]);
     }
-    *result = (struct result){._run = run, ._relation = *relation, ._scratch = {&run->memory}};
+    *result =
+        (struct result){._run = run, ._relation = *relation, ._scratch = {.memory = &run->memory}};
     result->_columns = SQL_NEW_ARRAY(&run->arena, struct arrow_array *, columns.count);
     result->schema = table != NULL ? *table : (struct arrow_field){.name = ""};
     result->schema.type = arrow_struct(fields, columns.count);

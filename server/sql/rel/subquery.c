@@ -15,6 +15,7 @@ struct subquery {
     bool is_correlated;
     struct rel *rel;
     struct op *op;
+    const char *name;        /* of a scalar one's column */
     struct sort_key result;  /* its one column, unless it is an EXISTS */
     struct sort_key operand; /* the left side of IN, as a parameter of the same type */
 
@@ -257,10 +258,12 @@ const struct expr *subquery_bind(struct scope *scope, const PgQuery__SubLink *li
                                 "this subquery has to have one column, not %zu",
                                 relation.columns.count);
         subquery->result.expr = relation.columns.items[0].expr;
-        if (subquery->kind == SUBQUERY_SCALAR)
+        if (subquery->kind == SUBQUERY_SCALAR) {
             type = subquery->result.expr->type;
-        else if (!bind_in(scope, link, subquery))
+            subquery->name = relation.columns.items[0].name;
+        } else if (!bind_in(scope, link, subquery)) {
             return NULL;
+        }
     }
     struct expr *expr = expr_start(&planner->binder, evaluate, type, subquery->arguments.items,
                                    subquery->arguments.count, link->location);
@@ -271,6 +274,11 @@ const struct expr *subquery_bind(struct scope *scope, const PgQuery__SubLink *li
     for (size_t i = 0; i < expr->arg_count; i++)
         expr->is_volatile |= expr->args[i]->is_volatile;
     return expr;
+}
+
+const char *subquery_name(const struct expr *expr)
+{
+    return expr->kernel == evaluate ? ((const struct subquery *)expr->prepared)->name : NULL;
 }
 
 void subquery_build(struct subquery *subquery)

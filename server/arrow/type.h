@@ -61,13 +61,15 @@ enum arrow_layout {
 
 enum arrow_unit { ARROW_SECOND, ARROW_MILLISECOND, ARROW_MICROSECOND, ARROW_NANOSECOND };
 
+#define ARROW_EXTENSION_KEY "ARROW:extension:name"
+
 struct arrow_pair {
     const char *key;
     struct slice value; /* any bytes; in a copy, also terminated */
 };
 
 /* A plain value that borrows its parts, unless it is in a type or from arrow_field_copy(). An
- * extension type is its storage type with "ARROW:extension:name" in the metadata. */
+ * extension type is its storage type with ARROW_EXTENSION_KEY in the metadata. */
 struct arrow_field {
     const char *name;
     const struct arrow_type *type;

@@ -19,6 +19,9 @@ enum {
 
 enum { TABLE_ENTRY_SIZE = 16 };
 
+/* Far above real use, and low enough that adding to a row number never overflows. */
+#define MAX_ROWS (UINT64_C(1) << 48)
+
 bool lance_check_file_version(uint32_t major, uint32_t minor, struct status *status)
 {
     /* 2.0 also goes by its working name, 0.3. */
@@ -65,15 +68,22 @@ static bool parse_pages(struct slice message, struct lance_column *column, struc
     struct pb_field in[COLUMN_END];
     if (!pb_unpack(message, in, COLUMN_END))
         return DAMAGED(status, "the metadata of a column is malformed");
-    column->pages = checked_alloc(pb_count(message, COLUMN_PAGES), sizeof *column->pages, status);
+    column->pages =
+        arena_alloc(&column->arena, pb_count(message, COLUMN_PAGES), sizeof *column->pages, status);
     if (column->pages == NULL)
         return false;
+    uint64_t items = 0;
     for (struct slice bytes; pb_next(&message, COLUMN_PAGES, &bytes);) {
         struct lance_page *page = &column->pages[column->page_count];
-        if (!lance_page_parse(bytes, page, status))
+        if (!lance_page_parse(bytes, &column->arena, page, status))
             return false;
+        if (!range_fits(column->rows, page->rows, MAX_ROWS) ||
+            !range_fits(items, page->items, MAX_ROWS))
+            return DAMAGED(status, "a column has more rows than a file can hold");
         page->first_row = column->rows;
+        page->first_item = items;
         column->rows += page->rows;
+        items += page->items;
         column->page_count += page->rows > 0;
     }
     return true;
@@ -97,17 +107,15 @@ bool lance_column_open(struct lance_source *source, uint32_t number, struct lanc
 
 void lance_column_clear(struct lance_column *column)
 {
-    free(column->pages);
+    arena_clear(&column->arena);
     *column = (struct lance_column){0};
 }
 
-struct lance_rows lance_column_rows(const struct lance_column *column, uint64_t first,
-                                    uint64_t count)
+const struct lance_page *lance_column_page(const struct lance_column *column, uint64_t row)
 {
-    assert(first < column->rows);
+    assert(row < column->rows);
     const struct lance_page *page = column->pages;
     for (size_t span = column->page_count; span > 1; span -= span / 2)
-        page += page[span / 2].first_row <= first ? span / 2 : 0;
-    uint32_t within = (uint32_t)(first - page->first_row);
-    return (struct lance_rows){page, within, (uint32_t)min_u64(count, page->rows - within)};
+        page += page[span / 2].first_row <= row ? span / 2 : 0;
+    return page;
 }

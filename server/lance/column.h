@@ -3,11 +3,12 @@
 
 #include "lance/page.h"
 
-/* Owns `pages`, none of which is empty. Once open, any thread may use it. */
+/* No page is empty. Once open, any thread may use it. */
 struct lance_column {
     struct lance_page *pages;
     size_t page_count;
     uint64_t rows;
+    struct arena arena; /* holds the pages */
 };
 
 /* Refuses a data file's version, as a manifest gives it, unless it is 2.0, 2.1 or 2.2. */
@@ -18,13 +19,5 @@ bool lance_column_open(struct lance_source *source, uint32_t number, struct lanc
                        struct status *status);
 void lance_column_clear(struct lance_column *column);
 
-/* Some rows of one page. */
-struct lance_rows {
-    const struct lance_page *page;
-    uint32_t first; /* within the page */
-    uint32_t count;
-};
-
-/* The rows from `first` on that one page holds, at most `count`. `first` is below column->rows. */
-struct lance_rows lance_column_rows(const struct lance_column *column, uint64_t first,
-                                    uint64_t count);
+/* The page that holds `row`, which is below column->rows. */
+const struct lance_page *lance_column_page(const struct lance_column *column, uint64_t row);

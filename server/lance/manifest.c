@@ -5,7 +5,6 @@
 #include "lance/pb.h"
 
 enum {
-    MANIFEST_FIELDS = 1,
     MANIFEST_FRAGMENTS = 2,
     MANIFEST_VERSION = 3,
     MANIFEST_TIMESTAMP = 7,
@@ -314,8 +313,7 @@ static bool parse_message(struct slice message, struct lance_manifest *manifest,
     manifest->stable_row_ids = (manifest->reader_flags >> FEATURE_STABLE_ROW_IDS & 1) != 0;
     manifest->file_version = arena_text(&manifest->arena, format[FORMAT_VERSION].bytes, status);
     return manifest->file_version != NULL &&
-           lance_schema_parse(message, MANIFEST_FIELDS, &manifest->arena, &manifest->schema,
-                              status) &&
+           lance_schema_parse(message, &manifest->arena, &manifest->schema, status) &&
            parse_fragments(message, manifest, status) && parse_bases(message, manifest, status);
 }
 

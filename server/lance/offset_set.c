@@ -45,14 +45,47 @@ size_t offset_set_footprint(const struct offset_set *set)
     return set->capacity * sizeof *set->words;
 }
 
+/* The last word that starts at or before `offset`, or else the first. There has to be one. */
+static const struct offset_word *find_word(const struct offset_set *set, uint32_t offset)
+{
+    const struct offset_word *word = set->words;
+    for (size_t span = set->word_count; span > 1; span -= span / 2)
+        word += word[span / 2].first <= offset ? span / 2 : 0;
+    return word;
+}
+
+/* The word's members from `offset` on. */
+static uint64_t bits_from(const struct offset_word *word, uint32_t offset)
+{
+    uint32_t skip = offset - (uint32_t)min_u64(offset, word->first);
+    return skip < 64 ? word->bits >> skip << skip : 0;
+}
+
 bool offset_set_contains(const struct offset_set *set, uint32_t offset)
 {
     if (offset >= set->end)
         return false;
-    const struct offset_word *word = set->words;
-    for (size_t span = set->word_count; span > 1; span -= span / 2)
-        word += word[span / 2].first <= offset ? span / 2 : 0;
+    const struct offset_word *word = find_word(set, offset);
     return word->first == offset - offset % 64 && (word->bits >> offset % 64 & 1) != 0;
+}
+
+uint64_t offset_set_next(const struct offset_set *set, uint32_t offset)
+{
+    if (offset >= set->end)
+        return UINT64_MAX;
+    const struct offset_word *word = find_word(set, offset);
+    if (bits_from(word, offset) == 0)
+        word++;
+    return word->first + (unsigned)__builtin_ctzll(bits_from(word, offset));
+}
+
+uint32_t offset_set_absent_below(const struct offset_set *set, uint32_t offset)
+{
+    if (offset >= set->end)
+        return offset - (uint32_t)set->count;
+    const struct offset_word *word = find_word(set, offset);
+    uint32_t in_word = (uint32_t)__builtin_popcountll(word->bits ^ bits_from(word, offset));
+    return offset - (word->first - word->absent_before) - in_word;
 }
 
 uint64_t offset_set_nth_absent(const struct offset_set *set, uint32_t n)

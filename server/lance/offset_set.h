@@ -22,5 +22,9 @@ void offset_set_clear(struct offset_set *set);
 size_t offset_set_footprint(const struct offset_set *set);
 
 bool offset_set_contains(const struct offset_set *set, uint32_t offset);
+/* The lowest member from `offset` on, or UINT64_MAX. */
+uint64_t offset_set_next(const struct offset_set *set, uint32_t offset);
+/* How many offsets below `offset` are not in the set. */
+uint32_t offset_set_absent_below(const struct offset_set *set, uint32_t offset);
 /* The offset that is number `n`, from 0, among those that are not in the set. */
 uint64_t offset_set_nth_absent(const struct offset_set *set, uint32_t n);

@@ -1,38 +1,28 @@
-/* A page: where some rows of one column are, and how they are laid out. */
+/* A page: where some rows of one column are. How they are laid out is left to lance/pager.h. */
 #pragma once
 
-#include "lance/codec.h"
 #include "lance/source.h"
-
-enum lance_layout {
-    LANCE_LAYOUT_ALL_NULL,
-    LANCE_LAYOUT_CONSTANT,
-    LANCE_LAYOUT_FLAT,        /* buffer 0: the values, back to back */
-    LANCE_LAYOUT_MINI_BLOCK,  /* buffers: chunk sizes, chunks, and perhaps a dictionary */
-    LANCE_LAYOUT_DESCRIPTORS, /* buffers: Blob v2 descriptors, and where each row starts */
-};
-
-enum { LANCE_MAX_PAGE_BUFFERS = 3 };
-
-struct lance_mini_block {
-    struct lance_codec values; /* with a dictionary, indices into it */
-    struct lance_codec dictionary;
-    uint64_t dictionary_size; /* 0 if there is none */
-    uint8_t size_width;       /* of a chunk's size and of its buffers' sizes */
-};
 
 struct lance_page {
     uint64_t first_row;
-    uint32_t rows;
-    enum lance_layout layout;
-    uint8_t width;                                       /* of a value; 0 unless that is fixed */
-    struct lance_extent buffers[LANCE_MAX_PAGE_BUFFERS]; /* empty if absent */
-    union {
-        uint8_t constant[LANCE_MAX_WIDTH];
-        struct lance_mini_block mini_block;
-        uint8_t level_width; /* descriptors: of the null marker before each row; may be 0 */
-    };
+    uint64_t rows;
+    /* A list of file version 2.0 has its items in other columns. These are rows of those. */
+    uint64_t first_item;
+    uint64_t items;
+    bool has_levels;       /* file version 2.1 or later */
+    struct slice encoding; /* then a PageLayout message, and otherwise an ArrayEncoding */
+    const struct lance_extent *buffers;
+    size_t buffer_count;
 };
 
-/* Reads a Page message of any file version. Leaves `first_row` 0. */
-bool lance_page_parse(struct slice message, struct lance_page *page, struct status *status);
+/* Reads a Page message into `arena`. Leaves `first_row` and `first_item` 0. */
+bool lance_page_parse(struct slice message, struct arena *arena, struct lance_page *page,
+                      struct status *status);
+
+/* A buffer that the page lacks is empty. */
+static inline struct lance_extent lance_page_buffer(const struct lance_page *page, uint64_t index)
+{
+    return index < page->buffer_count ? page->buffers[index] : (struct lance_extent){0, 0};
+}
+
+bool lance_malformed_page(struct status *status);

@@ -224,6 +224,23 @@ void row_id_index_finish(struct row_id_index *index)
     }
 }
 
+void row_id_index_list(const struct row_id_index *index, uint32_t offset, size_t count,
+                       uint64_t *ids)
+{
+    const struct row_id_piece *piece = index->pieces;
+    for (size_t span = index->count; span > 1; span -= span / 2)
+        piece += piece[span / 2].offset <= offset ? span / 2 : 0;
+    uint64_t *end = ids + count;
+    for (uint64_t skip = offset - piece->offset; ids < end; piece++, skip = 0) {
+        for (uint64_t i = skip; piece->present == 0 && i <= piece->span && ids < end; i++)
+            *ids++ = piece->first + i;
+        for (uint64_t bits = piece->present, i = 0; bits != 0 && ids < end; bits &= bits - 1, i++) {
+            if (i >= skip)
+                *ids++ = piece->first + (unsigned)__builtin_ctzll(bits);
+        }
+    }
+}
+
 void row_id_index_clear(struct row_id_index *index)
 {
     free(index->pieces);

@@ -29,6 +29,11 @@ bool row_id_index_add_sequence(struct row_id_index *index, struct slice message,
 bool row_id_index_end_fragment(const struct row_id_index *index, struct status *status);
 void row_id_index_finish(struct row_id_index *index);
 
+/* The other way round, for an index of one fragment that is complete but not finished: the ids of
+ * `count` rows from `offset`, which the fragment has. */
+void row_id_index_list(const struct row_id_index *index, uint32_t offset, size_t count,
+                       uint64_t *ids);
+
 void row_id_index_clear(struct row_id_index *index);
 size_t row_id_index_footprint(const struct row_id_index *index);
 

@@ -12,6 +12,7 @@ enum {
     FIELD_METADATA = 10,
     FIELD_END,
 };
+enum { SCHEMA_FIELDS = 1, SCHEMA_METADATA = 5 };
 enum { ENTRY_KEY = 1, ENTRY_VALUE = 2, ENTRY_END };
 
 enum { NO_PARENT = -1, MAX_DEPTH = 128 };
@@ -25,20 +26,51 @@ struct ancestry {
     size_t blob_depth; /* 1 + the depth of the outermost blob among them, or 0 */
 };
 
-static bool parse_blob_marks(struct slice message, enum lance_field_blob *blob)
+static bool copy_pair(struct slice key, struct slice value, struct arena *arena,
+                      struct arrow_pair *pair, struct status *status)
 {
-    for (struct slice bytes; pb_next(&message, FIELD_METADATA, &bytes);) {
+    pair->key = arena_text(arena, key, status);
+    uint8_t *copy = pair->key != NULL ? arena_alloc(arena, value.size + 1, 1, status) : NULL;
+    if (copy != NULL && value.size > 0)
+        memcpy(copy, value.data, value.size);
+    pair->value = (struct slice){copy, value.size};
+    return copy != NULL;
+}
+
+/* Old writers name an extension only in a field of its own, which counts as one more entry. */
+static struct arrow_pair *parse_metadata(struct slice message, uint32_t number,
+                                         struct slice extension, struct arena *arena, size_t *count,
+                                         struct status *status)
+{
+    struct arrow_pair *pairs =
+        arena_alloc(arena, pb_count(message, number) + (extension.size > 0), sizeof *pairs, status);
+    *count = 0;
+    for (struct slice bytes; pairs != NULL && pb_next(&message, number, &bytes);) {
         struct pb_field entry[ENTRY_END];
-        if (!pb_unpack(bytes, entry, ENTRY_END))
-            return false;
-        struct slice key = entry[ENTRY_KEY].bytes;
-        if (pb_equals(key, "ARROW:extension:name") &&
-            pb_equals(entry[ENTRY_VALUE].bytes, BLOB_V2_EXTENSION))
-            *blob = LANCE_FIELD_BLOB_V2;
-        else if (pb_equals(key, "lance-encoding:blob") && *blob == LANCE_FIELD_PLAIN)
-            *blob = LANCE_FIELD_BLOB_LEGACY;
+        if (!pb_unpack(bytes, entry, ENTRY_END)) {
+            (void)DAMAGED(status, "the metadata of the schema is malformed");
+            return NULL;
+        }
+        if (!copy_pair(entry[ENTRY_KEY].bytes, entry[ENTRY_VALUE].bytes, arena, &pairs[(*count)++],
+                       status))
+            return NULL;
+        if (pb_equals(entry[ENTRY_KEY].bytes, ARROW_EXTENSION_KEY))
+            extension.size = 0;
     }
-    return true;
+    struct slice key = {(const uint8_t *)ARROW_EXTENSION_KEY, strlen(ARROW_EXTENSION_KEY)};
+    if (pairs == NULL || extension.size == 0)
+        return pairs;
+    return copy_pair(key, extension, arena, &pairs[(*count)++], status) ? pairs : NULL;
+}
+
+static enum lance_field_blob blob_mark(const struct arrow_pair *metadata, size_t count)
+{
+    struct arrow_field field = {.metadata = metadata, .metadata_count = count};
+    const struct slice *extension = arrow_field_metadata(&field, ARROW_EXTENSION_KEY);
+    if (extension != NULL && pb_equals(*extension, BLOB_V2_EXTENSION))
+        return LANCE_FIELD_BLOB_V2;
+    return arrow_field_metadata(&field, LANCE_BLOB_KEY) != NULL ? LANCE_FIELD_BLOB_LEGACY
+                                                                : LANCE_FIELD_PLAIN;
 }
 
 static const char *make_path(const struct lance_field *parent, const char *name,
@@ -68,11 +100,14 @@ static bool parse_field(struct slice message, struct ancestry *above, struct are
                         struct status *status)
 {
     struct pb_field in[FIELD_END];
-    enum lance_field_blob blob = LANCE_FIELD_PLAIN;
-    if (!pb_unpack(message, in, FIELD_END) || !parse_blob_marks(message, &blob))
+    if (!pb_unpack(message, in, FIELD_END))
         return DAMAGED(status, "a field of the schema is malformed");
-    if (pb_equals(in[FIELD_EXTENSION].bytes, BLOB_V2_EXTENSION))
-        blob = LANCE_FIELD_BLOB_V2;
+    size_t metadata_count;
+    const struct arrow_pair *metadata = parse_metadata(
+        message, FIELD_METADATA, in[FIELD_EXTENSION].bytes, arena, &metadata_count, status);
+    if (metadata == NULL)
+        return false;
+    enum lance_field_blob blob = blob_mark(metadata, metadata_count);
 
     int32_t id = (int32_t)in[FIELD_ID].value;
     int32_t parent_id = (int32_t)in[FIELD_PARENT_ID].value;
@@ -93,7 +128,10 @@ static bool parse_field(struct slice message, struct ancestry *above, struct are
         .id = id,
         .depth = (uint32_t)above->count,
         .path = path,
+        .name = name,
         .type = type,
+        .metadata = metadata,
+        .metadata_count = metadata_count,
         .nullable = in[FIELD_NULLABLE].value != 0,
         .is_repeated =
             parent != NULL && (parent->is_repeated || strcmp(parent->type, "struct") != 0),
@@ -105,18 +143,25 @@ static bool parse_field(struct slice message, struct ancestry *above, struct are
     return true;
 }
 
-bool lance_schema_parse(struct slice message, uint32_t number, struct arena *arena,
-                        struct lance_schema *schema, struct status *status)
+bool lance_schema_parse(struct slice message, struct arena *arena, struct lance_schema *schema,
+                        struct status *status)
 {
-    schema->count = 0;
-    schema->fields = arena_alloc(arena, pb_count(message, number), sizeof *schema->fields, status);
+    *schema = (struct lance_schema){0};
+    size_t count = pb_count(message, SCHEMA_FIELDS);
+    schema->fields = arena_alloc(arena, 2 * count, sizeof *schema->fields, status);
     if (schema->fields == NULL)
+        return false;
+    schema->all_fields = schema->fields + count;
+    schema->metadata = parse_metadata(message, SCHEMA_METADATA, (struct slice){0}, arena,
+                                      &schema->metadata_count, status);
+    if (schema->metadata == NULL)
         return false;
 
     struct ancestry above = {0};
-    for (struct slice bytes; pb_next(&message, number, &bytes);) {
+    for (struct slice bytes; pb_next(&message, SCHEMA_FIELDS, &bytes);) {
         if (!parse_field(bytes, &above, arena, status))
             return false;
+        schema->all_fields[schema->all_count++] = above.fields[above.count - 1];
         if (above.blob_depth == 0 || above.blob_depth == above.count)
             schema->fields[schema->count++] = above.fields[above.count - 1];
     }

@@ -6,10 +6,14 @@
 #include "base/alloc.h"
 #include "table/bases.h"
 #include "table/files.h"
+#include "table/parallel.h"
 
 /* The end of a file holds its footer, its columns' metadata and, in a small file, the descriptors
  * too. On S3 one read of all that costs less than a second round trip. */
 enum { LOCAL_TAIL_SIZE = 4096, REMOTE_TAIL_SIZE = 65536 };
+
+/* Two reads with no more than this between them become one. */
+enum { LOCAL_GAP = 4096, REMOTE_GAP = 65536 };
 
 struct tail {
     struct meta_entry entry;
@@ -105,6 +109,26 @@ static bool read_extent(struct lance_source *source, struct lance_extent extent,
                      before, into, status);
 }
 
+struct reads {
+    struct lance_source *source;
+    const struct lance_read *reads;
+};
+
+static bool read_one(void *context, size_t index, struct status *status)
+{
+    const struct reads *all = context;
+    return read_extent(all->source, all->reads[index].extent, all->reads[index].into, status);
+}
+
+static bool read_extents(struct lance_source *source, const struct lance_read *reads, size_t count,
+                         struct status *status)
+{
+    const struct column_place *place = CONTAINER_OF(source, struct column_reader, source)->place;
+    struct workers *workers = place->snapshot->catalog->workers;
+    return parallel_run(object_is_remote(place->object) ? workers : NULL, count, read_one,
+                        &(struct reads){source, reads}, status);
+}
+
 static struct meta_entry *load_pages(const struct meta_query *query, struct meta_entry *previous,
                                      struct status *status)
 {
@@ -115,8 +139,7 @@ static struct meta_entry *load_pages(const struct meta_query *query, struct meta
         return NULL;
     struct pages *pages = NEW(struct pages);
     pages->column = column;
-    return meta_entry_init(&pages->entry, &query->key,
-                           sizeof *pages + column.page_count * sizeof *column.pages);
+    return meta_entry_init(&pages->entry, &query->key, sizeof *pages + column.arena.footprint);
 }
 
 static void destroy_pages(struct meta_entry *entry)
@@ -146,7 +169,7 @@ static bool get_metadata(struct column_reader *reader, struct status *status)
     if (reader->pages == NULL)
         return false;
     reader->column = &CONTAINER_OF(reader->pages, struct pages, entry)->column;
-    return reader->column->rows == place->fragment->rows ||
+    return place->may_have_items || reader->column->rows == place->fragment->rows ||
            DAMAGED(status, "a column has %" PRIu64 " rows, but the manifest says %u",
                    reader->column->rows, place->fragment->rows);
 }
@@ -154,7 +177,9 @@ static bool get_metadata(struct column_reader *reader, struct status *status)
 bool column_reader_open(struct column_reader *reader, const struct column_place *place,
                         struct status *status)
 {
-    *reader = (struct column_reader){.source.read = read_extent, .place = place};
+    uint64_t gap = object_is_remote(place->object) ? REMOTE_GAP : LOCAL_GAP;
+    *reader = (struct column_reader){
+        .source = {.read = read_extent, .read_all = read_extents, .gap = gap}, .place = place};
     if (get_metadata(reader, status))
         return true;
     column_reader_close(reader);

@@ -12,6 +12,7 @@ struct column_place {
     const struct base *base;
     struct object *object;
     uint32_t column;
+    bool may_have_items; /* so that its rows need not be the fragment's */
 };
 
 /* Fills in `place`. Its `file` is NULL if the field is null throughout the fragment; otherwise its
@@ -23,7 +24,7 @@ bool column_find(const struct table_access *access, const struct lance_fragment 
 /* For one worker. The file's tail and the column's pages come from the cache. */
 struct column_reader {
     struct lance_source source;
-    const struct lance_column *column; /* has as many rows as the fragment */
+    const struct lance_column *column; /* has as many rows as the fragment, or items */
     const struct column_place *place;
     struct meta_entry *tail;
     struct meta_entry *pages;

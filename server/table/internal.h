@@ -1,6 +1,7 @@
 /* The catalog and the snapshot as the files of table/ see them. */
 #pragma once
 
+#include "lance/arrow_schema.h"
 #include "lance/manifest.h"
 #include "lance/names.h"
 #include "table/catalog.h"
@@ -53,8 +54,9 @@ struct snapshot {
     struct base home;
     struct base *bases; /* as in the manifest */
     struct fragment_number *fragments_by_id;
-    uint64_t *live_rows_before;  /* for each fragment */
-    struct blob_column *columns; /* for each field */
+    uint64_t *live_rows_before;                 /* for each fragment */
+    _Atomic(struct lance_arrow_schema *) arrow; /* owned; NULL until it is first asked for */
+    struct blob_column *columns;                /* for each field */
 };
 
 struct blob_column {
@@ -91,6 +93,11 @@ static inline uint64_t catalog_horizon(const struct catalog *catalog, uint64_t n
 /* Completes a snapshot whose manifest and hash are set. */
 bool snapshot_prepare(struct snapshot *snapshot, const char *table, const char *branch,
                       struct status *status);
+
+/* Borrowed from the snapshot. Does not block. */
+const struct lance_arrow_schema *snapshot_arrow_schema(struct snapshot *snapshot,
+                                                       struct status *status);
+void snapshot_free_arrow_schema(struct snapshot *snapshot);
 
 /* Fails with STATUS_UNAVAILABLE if another manifest has taken the place of the snapshot's, or, with
  * `must_exist`, if there is none. Blocks. */

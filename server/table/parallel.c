@@ -71,7 +71,7 @@ bool parallel_run(struct workers *workers, size_t count, parallel_job *job, void
     run->count = count;
     pthread_mutex_init(&run->lock, NULL);
     pthread_cond_init(&run->idle, NULL);
-    for (size_t i = 0; i < MAX_ASSISTANTS && i + 1 < count; i++) {
+    for (size_t i = 0; workers != NULL && i < MAX_ASSISTANTS && i + 1 < count; i++) {
         refcount_acquire(&run->refs);
         run->assistants[i] = (struct assistant){{.run = assist}, run};
         workers_submit(workers, &run->assistants[i].task);

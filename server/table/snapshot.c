@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/alloc.h"
 #include "table/blobs.h"
 #include "table/internal.h"
 
@@ -111,6 +112,32 @@ bool snapshot_prepare(struct snapshot *snapshot, const char *table, const char *
     };
     return snapshot->info.table != NULL && snapshot->info.branch != NULL &&
            index_fragments(snapshot, status) && describe_columns(snapshot, status);
+}
+
+static void free_arrow_schema(struct lance_arrow_schema *arrow)
+{
+    if (arrow != NULL)
+        lance_arrow_schema_clear(arrow);
+    free(arrow);
+}
+
+const struct lance_arrow_schema *snapshot_arrow_schema(struct snapshot *snapshot,
+                                                       struct status *status)
+{
+    struct lance_arrow_schema *known = atomic_load(&snapshot->arrow);
+    if (known != NULL)
+        return known;
+    struct lance_arrow_schema *made = NEW(struct lance_arrow_schema);
+    if (lance_arrow_schema_make(&snapshot->manifest.schema, made, status) &&
+        atomic_compare_exchange_strong(&snapshot->arrow, &known, made))
+        return made;
+    free_arrow_schema(made); /* it failed, or another thread was faster */
+    return known;
+}
+
+void snapshot_free_arrow_schema(struct snapshot *snapshot)
+{
+    free_arrow_schema(atomic_load(&snapshot->arrow));
 }
 
 bool snapshot_confirm(struct snapshot *snapshot, bool must_exist, struct status *status)

@@ -9,6 +9,9 @@
 
 enum { IDS_PER_READ = 1 << 20 }; /* all of a fragment of the usual size */
 
+enum { KEY_SNAPSHOT, KEY_FRAGMENT };
+#define ALL_FRAGMENTS UINT64_MAX
+
 struct stable_ids {
     struct meta_entry entry;
     struct row_id_index index;
@@ -60,13 +63,17 @@ static struct meta_entry *load_ids(const struct meta_query *query, struct meta_e
     (void)previous;
     const struct table_access *access = query->context;
     struct row_id_index index = {0};
-    for (uint32_t i = 0; i < access->snapshot->manifest.fragment_count; i++) {
+    uint64_t only = query->key.numbers[KEY_FRAGMENT];
+    bool is_all = only == ALL_FRAGMENTS;
+    uint64_t end = is_all ? access->snapshot->manifest.fragment_count : only + 1;
+    for (uint32_t i = is_all ? 0 : (uint32_t)only; i < end; i++) {
         if (!add_fragment(access, i, &index, status)) {
             row_id_index_clear(&index);
             return NULL;
         }
     }
-    row_id_index_finish(&index);
+    if (is_all)
+        row_id_index_finish(&index);
     struct stable_ids *ids = NEW(struct stable_ids);
     ids->index = index;
     return meta_entry_init(&ids->entry, &query->key, sizeof *ids + row_id_index_footprint(&index));
@@ -81,12 +88,27 @@ static void destroy_ids(struct meta_entry *entry)
 
 static const struct meta_kind STABLE_IDS = {.load = load_ids, .destroy = destroy_ids};
 
-const struct row_id_index *stable_ids_hold(const struct table_access *access,
-                                           struct meta_entry **held, struct status *status)
+static const struct row_id_index *hold(const struct table_access *access, uint64_t fragment,
+                                       struct meta_entry **held, struct status *status)
 {
-    struct meta_query query = {.key = {.kind = &STABLE_IDS, .numbers = {access->snapshot->serial}},
-                               .context = access};
+    struct meta_query query = {
+        .key = {.kind = &STABLE_IDS,
+                .numbers = {[KEY_SNAPSHOT] = access->snapshot->serial, [KEY_FRAGMENT] = fragment}},
+        .context = access};
     if (!meta_cache_hold(access->snapshot->catalog->cache, &query, access->mode, held, status))
         return NULL;
     return &CONTAINER_OF(*held, struct stable_ids, entry)->index;
+}
+
+const struct row_id_index *stable_ids_hold(const struct table_access *access,
+                                           struct meta_entry **held, struct status *status)
+{
+    return hold(access, ALL_FRAGMENTS, held, status);
+}
+
+const struct row_id_index *fragment_ids_hold(const struct table_access *access,
+                                             const struct lance_fragment *fragment,
+                                             struct meta_entry **held, struct status *status)
+{
+    return hold(access, (uint64_t)(fragment - access->snapshot->manifest.fragments), held, status);
 }

@@ -8,3 +8,8 @@
  * the manifest. */
 const struct row_id_index *stable_ids_hold(const struct table_access *access,
                                            struct meta_entry **held, struct status *status);
+
+/* The same for the ids of one fragment, for row_id_index_list(). */
+const struct row_id_index *fragment_ids_hold(const struct table_access *access,
+                                             const struct lance_fragment *fragment,
+                                             struct meta_entry **held, struct status *status);

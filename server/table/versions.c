@@ -67,6 +67,7 @@ static void destroy_snapshot(struct meta_entry *entry)
     struct snapshot *snapshot = CONTAINER_OF(entry, struct snapshot, entry);
     meta_entry_unref(snapshot->lineage);
     object_unref(snapshot->object);
+    snapshot_free_arrow_schema(snapshot);
     lance_manifest_clear(&snapshot->manifest);
     free(snapshot);
 }

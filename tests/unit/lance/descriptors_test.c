@@ -74,10 +74,19 @@ START_TEST(a_page_of_the_plain_size_may_still_need_its_index)
     file[74] = 42;                 /* and blob size */
     memcpy(file + 90, (uint8_t[]){0, 1, 60, 90}, 4);
     memset(file + 31, 'u', 29);
+    /* Full-zip, one bit of definition, 32-bit lengths, five members, one nullable layer. */
+    static const char LAYOUT[] = "\x1a\x41\x10\x01\x20\x20\x3a\x38\x6a\x36"
+                                 "\x0a\x08\x0a\x04\x0a\x02\x08\x08\x10\x08"
+                                 "\x0a\x08\x0a\x04\x0a\x02\x08\x40\x10\x40"
+                                 "\x0a\x08\x0a\x04\x0a\x02\x08\x40\x10\x40"
+                                 "\x0a\x08\x0a\x04\x0a\x02\x08\x20\x10\x20"
+                                 "\x0a\x0c\x0a\x08\x12\x06\x0a\x04\x0a\x02\x08\x20\x18\x20"
+                                 "\x42\x01\x03";
     struct lance_page page = {.rows = 3,
-                              .layout = LANCE_LAYOUT_DESCRIPTORS,
-                              .level_width = 1,
-                              .buffers = {{0, 90}, {90, 4}}};
+                              .has_levels = true,
+                              .encoding = {(const uint8_t *)LAYOUT, sizeof LAYOUT - 1},
+                              .buffers = (struct lance_extent[]){{0, 90}, {90, 4}},
+                              .buffer_count = 2};
     struct lance_column column = {.pages = &page, .page_count = 1, .rows = 3};
     struct memory_source memory = memory_source((struct slice){file, sizeof file});
     struct lance_descriptors read;

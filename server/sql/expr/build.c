@@ -21,6 +21,7 @@ void binder_clear(struct binder *binder)
 {
     for (; binder->_cleanups != NULL; binder->_cleanups = binder->_cleanups->next)
         binder->_cleanups->release(binder->_cleanups->object);
+    binder->_zones = NULL;
 }
 
 static void release_type(void *type)

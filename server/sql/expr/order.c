@@ -125,7 +125,7 @@ uint64_t value_hash(const struct arrow_type *type, const struct value *value, ui
 {
     switch (value->null ? CLASS_NULL : type_class(type)) {
     case CLASS_NULL:
-        return mix(~seed, 0);
+        return ~mix(seed, 0);
     case CLASS_FLOAT:
         return mix(seed, (uint64_t)float_rank(value->f));
     case CLASS_DECIMAL:

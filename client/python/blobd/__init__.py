@@ -20,12 +20,14 @@ from blobd._errors import (
     UnavailableError,
     UnimplementedError,
 )
+from blobd._file import BlobFile
 from blobd._records import Column, Description, Partial, Status, Tag, Version
 from blobd._table import Selector, Table
 
 __version__ = _native.VERSION
 
 __all__ = [
+    "BlobFile",
     "Client",
     "Column",
     "DataLossError",

@@ -1,12 +1,15 @@
 """One pinned version of a table, and the reads of its blobs."""
 
+import copy
 from datetime import datetime, timedelta, timezone
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
 from blobd._channels import Channels
 from blobd._errors import Error, InvalidArgumentError
+from blobd._file import BlobFile
 from blobd._native import Channel
 from blobd._records import Column, Description, Partial, Tag, Version
 from blobd._requests import Ranges, Rows, pack_ranges, pack_rows
@@ -119,6 +122,22 @@ class Table:
     ) -> pa.LargeBinaryArray:
         """The whole blob of each row. `rows` is a sequence, a NumPy array or an Arrow array."""
         return self._read(_BLOBS, column, pack_rows(rows), selector, False, timeout)[0]
+
+    def fetch_blob_files(
+        self, column: str, rows: Rows, *, selector: Selector = "ids", timeout: float | None = None
+    ) -> list[BlobFile | None]:
+        """A seekable file for each row's blob, or None where it is null. Reads no payload.
+
+        `timeout` also applies to each read that the files make.
+        """
+        pinned = copy.copy(self)  # out of reach of checkout_latest()
+        packed = pack_rows(rows)
+        sizes = pinned._read(_SIZES, column, packed, selector, False, timeout)[0].to_pylist()
+        fetch = partial(pinned.fetch_blob_ranges, column, selector=selector, timeout=timeout)
+        return [
+            None if size is None else BlobFile(fetch, row, size)
+            for row, size in zip(memoryview(packed).cast("Q"), sizes, strict=True)
+        ]
 
     def blob_sizes(
         self, column: str, rows: Rows, *, selector: Selector = "ids", timeout: float | None = None

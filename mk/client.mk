@@ -7,7 +7,7 @@ LIBBLOBD_SOURCES := $(wildcard client/lib/*.c)
 LIBBLOBD_OBJECTS := $(call objects_of,$(LIBBLOBD_SOURCES)) \
 	$(call generated_of,proto/blobd/v1/blobd.proto,o)
 
-BLOBCTL_LIBS = $(LIBBLOBD_LIBS) $(shell pkg-config --libs jansson libcrypto)
+BLOBCTL_LIBS = $(LIBBLOBD_LIBS) $(shell pkg-config --libs jansson libcrypto libutf8proc)
 BLOBCTL_OBJECTS := $(call objects_of,$(filter-out %/main.c,$(wildcard client/blobctl/*.c)) \
 	$(addprefix server/base/,alloc.c bytes.c status.c text.c))
 

@@ -21,6 +21,8 @@ enum option_id {
     OPTION_OUT,
     OPTION_SHA256,
     OPTION_FORCE,
+    OPTION_FILE,
+    OPTION_CSV,
     OPTION_SIZE,
     OPTION_BATCH,
     OPTION_IN_FLIGHT,
@@ -62,7 +64,7 @@ struct command {
 };
 
 extern const struct command STATUS_COMMAND, TABLES_COMMAND, DESCRIBE_COMMAND, VERSIONS_COMMAND,
-    READ_COMMAND, CAT_COMMAND, WARM_COMMAND, BENCH_COMMAND;
+    READ_COMMAND, CAT_COMMAND, SQL_COMMAND, WARM_COMMAND, BENCH_COMMAND;
 
 /* Exits with EXIT_USAGE. `command` may be NULL. */
 __attribute__((noreturn, format(printf, 2, 3))) void usage_error(const struct command *command,

@@ -10,8 +10,8 @@
 #include "output.h"
 
 static const struct command *const COMMANDS[] = {
-    &STATUS_COMMAND, &TABLES_COMMAND, &DESCRIBE_COMMAND, &VERSIONS_COMMAND,
-    &READ_COMMAND,   &CAT_COMMAND,    &WARM_COMMAND,     &BENCH_COMMAND,
+    &STATUS_COMMAND, &TABLES_COMMAND, &DESCRIBE_COMMAND, &VERSIONS_COMMAND, &READ_COMMAND,
+    &CAT_COMMAND,    &SQL_COMMAND,    &WARM_COMMAND,     &BENCH_COMMAND,
 };
 
 static const struct {
@@ -31,6 +31,8 @@ static const struct {
     [OPTION_OUT] = {"--out", false},
     [OPTION_SHA256] = {"--sha256", true},
     [OPTION_FORCE] = {"--force", true},
+    [OPTION_FILE] = {"--file", false},
+    [OPTION_CSV] = {"--csv", true},
     [OPTION_SIZE] = {"--size", false},
     [OPTION_BATCH] = {"--batch", false},
     [OPTION_IN_FLIGHT] = {"--in-flight", false},
@@ -53,7 +55,7 @@ static void print_help(const struct command *command)
         return;
     }
     puts("Usage: blobctl [--server ADDRESS] [--database NAME] [--json] COMMAND ...\n\n"
-         "Reads the blobs of Lance tables from a blobd server.\n\nCommands:");
+         "Reads and queries Lance tables through a blobd server.\n\nCommands:");
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
         printf("  %-10s%s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
     printf("\nOptions:\n%s"
@@ -118,14 +120,20 @@ static void take_operand(struct invocation *invocation, const char *word)
         invocation->operands[invocation->operand_count++] = word;
 }
 
+/* A negative number is left for its command to refuse by name, and SQL may start with a comment. */
+static bool is_operand(const char *word)
+{
+    return word[0] != '-' || strspn(word + 1, "0123456789") == strlen(word + 1) ||
+           strcspn(word, " \n") < strcspn(word, "=");
+}
+
 /* False if all that was asked for is blobctl's own version. */
 static bool parse(struct invocation *invocation, char **words)
 {
     bool options_ended = false;
     while (*words != NULL) {
         const char *word = *words;
-        /* A negative number is left for its command to refuse by name. */
-        if (options_ended || word[0] != '-' || strspn(word + 1, "0123456789") == strlen(word + 1)) {
+        if (options_ended || is_operand(word)) {
             take_operand(invocation, *words++);
         } else if (strcmp(word, "--") == 0) {
             options_ended = true;

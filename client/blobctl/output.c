@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "escape.h"
 
 enum { MAX_COLUMNS = 8, COLUMN_GAP = 2 };
 
@@ -95,12 +96,9 @@ void grid_end_line(struct grid *grid)
     add_cell(grid, NULL);
 }
 
-static size_t characters_in(const char *text)
+static size_t width_of(const char *text)
 {
-    size_t count = 0;
-    for (; *text != '\0'; text++)
-        count += (*text & 0xC0) != 0x80;
-    return count;
+    return terminal_width((struct slice){(const uint8_t *)text, strlen(text)});
 }
 
 void grid_print(struct grid *grid)
@@ -109,7 +107,7 @@ void grid_print(struct grid *grid)
     for (size_t i = 0, column = 0; i < grid->count; i++) {
         const char *cell = grid->cells[i];
         if (cell != NULL)
-            widths[column] = max_u64(widths[column], characters_in(cell));
+            widths[column] = max_u64(widths[column], width_of(cell));
         column = cell != NULL ? min_u64(column + 1, MAX_COLUMNS - 1) : 0;
     }
 
@@ -125,7 +123,7 @@ void grid_print(struct grid *grid)
             printf("%*s%s", (int)padding, "", cell);
             padding = 0;
         }
-        padding += widths[column] - characters_in(cell) + COLUMN_GAP;
+        padding += widths[column] - width_of(cell) + COLUMN_GAP;
         column = min_u64(column + 1, MAX_COLUMNS - 1);
         free(cell);
     }

@@ -1,4 +1,5 @@
-/* What blobctl prints. All text passes through here, so that none can steer a terminal. */
+/* What blobctl prints. All text passes through here or escape.h, so that none can steer a terminal.
+ */
 #pragma once
 
 #include <jansson.h>

@@ -12,12 +12,12 @@
 #include "base/alloc.h"
 #include "base/util.h"
 #include "command.h"
+#include "input.h"
 #include "output.h"
 #include "request_file.h"
 
 /* The server's default limit. */
 enum { MAX_BATCH = 1 << 20 };
-#define MAX_FILE_SIZE (2 * GIB)
 
 struct reader {
     const struct invocation *invocation;
@@ -33,30 +33,14 @@ struct reader {
     struct status failure; /* why a callback cancelled the read */
 };
 
-static bool load(const char *name, struct buffer *text, struct status *status)
-{
-    FILE *file = strcmp(name, "-") == 0 ? stdin : fopen(name, "rbe");
-    if (file == NULL)
-        return FAIL(status, STATUS_NOT_FOUND, "%s", strerror(errno));
-    uint8_t chunk[1 << 16];
-    for (size_t size = 0;
-         text->size < MAX_FILE_SIZE && (size = fread(chunk, 1, sizeof chunk, file));)
-        buffer_append(text, chunk, size);
-    bool ok = !ferror(file) || FAIL(status, STATUS_INVALID_ARGUMENT, "%s", strerror(errno));
-    fclose(file);
-    return ok && (text->size < MAX_FILE_SIZE ||
-                  FAIL(status, STATUS_RESOURCE_EXHAUSTED, "a request file must be under 2 GiB"));
-}
-
 static bool load_requests(const char *name, struct request_list *requests)
 {
     struct buffer text = {0};
     struct status status;
-    bool ok = load(name, &text, &status) && request_file_parse(&text, requests, &status);
+    bool ok = input_load(name, &text, &status) && request_file_parse(&text, requests, &status);
     buffer_clear(&text);
     if (!ok || requests->count == 0)
-        complain("%s: %s", strcmp(name, "-") == 0 ? "standard input" : name,
-                 ok ? "it holds no requests" : status.message);
+        complain("%s: %s", input_name(name), ok ? "it holds no requests" : status.message);
     return ok;
 }
 

@@ -1,12 +1,9 @@
 /* Delimited text, as editors and spreadsheets save it. No I/O. */
 #pragma once
 
-#include "base/bytes.h"
-#include "base/status.h"
+#include <stddef.h>
 
-/* Turns UTF-16 into UTF-8, ends every line with '\n' alone, and adds a terminator. Other bytes are
- * left as they are. Refuses what is not text. */
-bool records_normalize(struct buffer *text, struct status *status);
+#include "base/status.h"
 
 /* Borrowed text, with no terminator. */
 struct cell {
@@ -14,7 +11,7 @@ struct cell {
     size_t length;
 };
 
-/* A place in normalized text, and the record that was last read there. */
+/* A place in text from input_normalize(), and the record that was last read there. */
 struct records {
     const char *at;
     size_t line;        /* of `at`, from 1 */

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "input.h"
 #include "records.h"
 
 #define INVALID(status, ...) FAIL(status, STATUS_INVALID_ARGUMENT, __VA_ARGS__)
@@ -306,7 +307,7 @@ static bool parse_line(struct records *records, struct layout *layout, struct re
 
 bool request_file_parse(struct buffer *text, struct request_list *list, struct status *status)
 {
-    if (!records_normalize(text, status))
+    if (!input_normalize(text, "CSV or JSON Lines", status))
         return false;
     struct records records = {.at = (const char *)text->data, .line = 1};
     struct layout layout = BY_POSITION;

@@ -14,6 +14,7 @@ enum { BAR_WIDTH = 24 };
 
 struct meter {
     bool has_bar;
+    bool has_warned;
     uint64_t started_at;
     uint64_t drawn_at;
     uint64_t version;
@@ -40,11 +41,32 @@ static void draw(const struct meter *meter, uint64_t now)
     fprintf(stderr, "\r%.*s\x1b[K", window.ws_col > 0 ? window.ws_col - 1 : 79, line);
 }
 
+static bool fits(const blobd_warm_progress *progress)
+{
+    return progress->cache_capacity == 0 || progress->bytes_done <= progress->cache_capacity;
+}
+
+/* As soon as the cache is overrun, since the rest may take hours and only evicts the start. */
+static void warn_of_size(const struct meter *meter)
+{
+    const blobd_warm_progress *last = &meter->last;
+    if (meter->drawn_at != 0)
+        fputs("\r\x1b[K", stderr);
+    complain("the column (%s%s) is larger than the cache (%s), so only part of it stays: "
+             "raise the server's --cache-disk or --cache-memory",
+             size_text(last->bytes_done).text, last->rows_done < last->rows_total ? " so far" : "",
+             size_text(last->cache_capacity).text);
+}
+
 static bool on_progress(void *context, const blobd_warm_progress *progress)
 {
     struct meter *meter = context;
     meter->last = *progress;
     meter->version = progress->snapshot->version;
+    if (!fits(progress) && !meter->has_warned) {
+        warn_of_size(meter);
+        meter->has_warned = true;
+    }
     uint64_t now = clock_now();
     if (meter->has_bar && now - meter->drawn_at >= REDRAW_PERIOD) {
         draw(meter, now);
@@ -57,20 +79,16 @@ static void summarize(const struct invocation *invocation, const struct meter *m
 {
     const blobd_warm_progress *last = &meter->last;
     double seconds = (double)(clock_now() - meter->started_at) / SECOND;
-    bool fits = last->cache_capacity == 0 || last->bytes_done <= last->cache_capacity;
     if (invocation->json)
         say_json(json_pack("{so so so so sb sf}", "version", json_of_number(meter->version), "rows",
                            json_of_number(last->rows_done), "bytes",
                            json_of_number(last->bytes_done), "cache_capacity",
-                           json_of_number(last->cache_capacity), "fits", fits, "seconds", seconds));
+                           json_of_number(last->cache_capacity), "fits", fits(last), "seconds",
+                           seconds));
     else
         say("Read %s from %" PRIu64 " rows of version %" PRIu64 " into the %s in %.1f s.",
             size_text(last->bytes_done).text, last->rows_done, meter->version,
             last->cache_capacity > 0 ? "cache" : "kernel's page cache", seconds);
-    if (!fits)
-        complain("the column (%s) is larger than the cache (%s), so only part of it stays: "
-                 "raise the server's --cache-disk or --cache-memory",
-                 size_text(last->bytes_done).text, size_text(last->cache_capacity).text);
 }
 
 static enum exit_status run(const struct invocation *invocation)

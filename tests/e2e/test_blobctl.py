@@ -3,10 +3,9 @@
 import hashlib
 import json
 import os
-import pty
 import re
 import subprocess
-from contextlib import suppress
+import threading
 from pathlib import Path
 
 import lance
@@ -14,12 +13,13 @@ import pytest
 from grpc import StatusCode
 
 from tests.support import BUILD, REPOSITORY, SAMPLES
+from tests.support.blobctl import command, on_a_terminal, output
 from tests.support.client_tables import BLOBS, write_blobs
 from tests.support.daemon import Daemon
 from tests.support.grpc_stubs import pb
 from tests.support.mock_server import SNAPSHOT, MockServer, abort
 
-COMMANDS = ["status", "tables", "describe", "versions", "read", "cat", "warm", "bench"]
+COMMANDS = ["status", "tables", "describe", "versions", "read", "cat", "sql", "warm", "bench"]
 READ = ["read", "blobs", "data", "--requests", "-"]
 REQUESTS = b"5,4194304,70000\n1\n0\n2\n0,10,0\n"
 RESULTS = [BLOBS[5][4 << 20 :][:70_000], None, BLOBS[0], b"", b""]
@@ -34,27 +34,6 @@ def server(tmp_path_factory):
     config = {"max_staleness_ms": 0, "databases": {"samples": {"root": str(SAMPLES)}}}
     with Daemon(root, config=config) as daemon:
         yield daemon
-
-
-def command(address, *arguments):
-    return [BUILD / "blobctl", "--server", address, *map(str, arguments)]
-
-
-def output(address, *arguments, stdin=b""):
-    return subprocess.check_output(command(address, *arguments), input=stdin).decode()
-
-
-def on_a_terminal(address, *arguments):
-    """The exit status, and all that the terminal was sent."""
-    ours, theirs = pty.openpty()
-    shown = b""
-    with subprocess.Popen(command(address, *arguments), stdout=theirs, stderr=theirs) as process:
-        os.close(theirs)
-        with suppress(OSError):  # how a terminal reports its end
-            while piece := os.read(ours, 1 << 16):
-                shown += piece
-    os.close(ours)
-    return process.returncode, shown.decode().replace("\r\n", "\n")
 
 
 def test_help_and_version(server):
@@ -271,6 +250,26 @@ def test_warm_says_when_the_column_is_larger_than_the_cache():
         result = subprocess.run(command(mock.address, "warm", "t", "c"), capture_output=True)
     assert result.returncode == 0
     assert b"the column (3.0 MiB) is larger than the cache (1.0 MiB)" in result.stderr
+
+
+def test_warm_says_so_once_and_without_waiting_for_the_end():
+    said = threading.Event()
+
+    def reports(_):
+        for rows in (1, 2, 3, 4):
+            sizes = {"bytes_done": rows << 20, "cache_capacity": 1 << 20}
+            yield pb.WarmCacheResponse(snapshot=SNAPSHOT, rows_done=rows, rows_total=4, **sizes)
+            assert rows != 2 or said.wait(30)
+
+    with MockServer([]) as mock:
+        mock.answers["WarmCache"] = reports
+        with subprocess.Popen(
+            command(mock.address, "warm", "t", "c"), stderr=subprocess.PIPE
+        ) as ctl:
+            assert b"(2.0 MiB so far) is larger than the cache" in ctl.stderr.readline()
+            said.set()
+            assert ctl.stderr.read() == b""
+    assert ctl.returncode == 0
 
 
 def test_bench_reports_what_the_daemon_served(server):

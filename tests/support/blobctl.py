@@ -1,0 +1,29 @@
+"""Runs blobctl against any address."""
+
+import os
+import pty
+import subprocess
+from contextlib import suppress
+
+from tests.support import BUILD
+
+
+def command(address, *arguments):
+    return [BUILD / "blobctl", "--server", address, *map(str, arguments)]
+
+
+def output(address, *arguments, stdin=b""):
+    return subprocess.check_output(command(address, *arguments), input=stdin).decode()
+
+
+def on_a_terminal(address, *arguments):
+    """The exit status, and all that the terminal was sent."""
+    ours, theirs = pty.openpty()
+    shown = b""
+    with subprocess.Popen(command(address, *arguments), stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        with suppress(OSError):  # how a terminal reports its end
+            while piece := os.read(ours, 1 << 16):
+                shown += piece
+    os.close(ours)
+    return process.returncode, shown.decode().replace("\r\n", "\n")

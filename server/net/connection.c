@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <event2/event.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -136,6 +138,13 @@ void connection_set_reading(struct connection *connection, bool is_reading)
         event_add(connection->readable, NULL);
     else
         event_del(connection->readable);
+}
+
+void connection_limit_unsent(struct connection *connection)
+{
+    const int limit = 256 * KIB;
+    /* Fails on a Unix socket, whose buffer is that small anyway. */
+    (void)setsockopt(connection->socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &limit, sizeof limit);
 }
 
 void connection_end_output(struct connection *connection)

@@ -36,6 +36,9 @@ void connection_close_all(struct connection_set *set);
 /* Stops or resumes the calls to `receive`. A peer that leaves meanwhile is noticed only by writing.
  */
 void connection_set_reading(struct connection *connection, bool is_reading);
+/* From now on the kernel takes little more than the peer has room for, and not megabytes, so what
+ * has been written is a fair measure of what the peer has read. */
+void connection_limit_unsent(struct connection *connection);
 /* Tells the peer that nothing more will be sent. The output must be empty. */
 void connection_end_output(struct connection *connection);
 

@@ -87,3 +87,13 @@ struct reader *delivery_start(struct delivery *delivery, const struct batch_resu
         read_ahead_of(delivery, batch, i);
     return reader;
 }
+
+struct reader *delivery_start_slowly(struct delivery *delivery, const struct batch_result *batch,
+                                     void (*notify)(void *context), void *context)
+{
+    struct reader *reader =
+        reader_new(delivery->client, batch->ranges, batch->count, READ_FOR_CLIENT, notify, context);
+    reader_start_slowly(reader);
+    reader_poll(reader);
+    return reader;
+}

@@ -14,3 +14,7 @@ void delivery_free(struct delivery *delivery);
 /* A reader of the batch's ranges, already at work. It borrows the result; see reader_new(). */
 struct reader *delivery_start(struct delivery *delivery, const struct batch_result *batch,
                               void (*notify)(void *context), void *context);
+/* The same for a client that asked for the rest of a blob and may want only some of it: see
+ * reader_start_slowly(). */
+struct reader *delivery_start_slowly(struct delivery *delivery, const struct batch_result *batch,
+                                     void (*notify)(void *context), void *context);

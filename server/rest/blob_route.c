@@ -105,7 +105,11 @@ static void choose_range(struct blob_get *get, const struct batch_result *batch,
         get->narrowed = *batch;
         get->narrowed.ranges = &get->range;
         get->narrowed.total_bytes = length;
-        blob_source_read(&get->source, &get->narrowed);
+        /* A player asks for "bytes=N-" and drops the reply at its next seek. */
+        if (get->is_partial && text_ends_with(header, "-") && object_is_remote(blob->object))
+            blob_source_read_slowly(&get->source, &get->narrowed);
+        else
+            blob_source_read(&get->source, &get->narrowed);
     }
 }
 

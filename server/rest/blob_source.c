@@ -73,6 +73,13 @@ void blob_source_read(struct blob_source *source, const struct batch_result *ran
         delivery_start(exchange_delivery(source->exchange), ranges, wake, source->exchange);
 }
 
+void blob_source_read_slowly(struct blob_source *source, const struct batch_result *ranges)
+{
+    exchange_limit_unsent(source->exchange);
+    source->reader =
+        delivery_start_slowly(exchange_delivery(source->exchange), ranges, wake, source->exchange);
+}
+
 bool blob_source_poll(struct blob_source *source, uint64_t *ready)
 {
     *ready = min_u64(reader_poll(source->reader), CONNECTION_QUANTUM);

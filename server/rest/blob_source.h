@@ -20,6 +20,8 @@ const struct batch_result *blob_source_batch(struct blob_source *source);
 
 /* Starts reading. Borrows `ranges`: the batch's result, or a narrower copy of it. */
 void blob_source_read(struct blob_source *source, const struct batch_result *ranges);
+/* The same, but fetches little more than the client really takes. */
+void blob_source_read_slowly(struct blob_source *source, const struct batch_result *ranges);
 /* False until there are bytes to send or none are left, and if reading has failed, which this tells
  * the client. `*ready` is how many to send now. */
 bool blob_source_poll(struct blob_source *source, uint64_t *ready);

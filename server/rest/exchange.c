@@ -55,6 +55,11 @@ struct service *exchange_service(const struct exchange *exchange)
     return exchange->service;
 }
 
+void exchange_limit_unsent(struct exchange *exchange)
+{
+    connection_limit_unsent(exchange->session->connection);
+}
+
 struct delivery *exchange_delivery(const struct exchange *exchange)
 {
     return exchange->session != NULL ? exchange->session->delivery : NULL;

@@ -45,6 +45,8 @@ struct route {
 struct service *exchange_service(const struct exchange *exchange);
 /* The connection's. NULL once the exchange is over. */
 struct delivery *exchange_delivery(const struct exchange *exchange);
+/* See connection_limit_unsent(). Not once the exchange is over. */
+void exchange_limit_unsent(struct exchange *exchange);
 /* Lives as long as the exchange. */
 struct quota_charge *exchange_charge(struct exchange *exchange);
 bool exchange_is_head(const struct exchange *exchange);

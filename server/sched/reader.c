@@ -13,6 +13,7 @@
  * the distance doubles whenever storage has to be waited for. */
 #define LOOKAHEAD_NEAR (2 * MIB)
 #define LOOKAHEAD_FAR (256 * MIB)
+#define LOOKAHEAD_ON_TRIAL (512 * KIB)
 
 /* A consumer that leaves ready bytes lying for a whole tick, or takes only a trickle, is stalled.
  * Its reader gives everything back after this many such ticks: */
@@ -33,6 +34,7 @@ struct reader {
     void *context;
 
     uint64_t lookahead;
+    uint64_t earned;       /* the most that `lookahead` counts for: see reader_start_slowly() */
     size_t ready_segments; /* at the head of the window */
     uint64_t ready_bytes;
     struct status *spoiled; /* set when a file changed under bytes that were lent */
@@ -61,6 +63,11 @@ static struct segment *segment_at(const struct reader *reader, size_t index)
     return index < window->tail - window->head ? &window->segments[window->head + index] : NULL;
 }
 
+static uint64_t reach(const struct reader *reader)
+{
+    return min_u64(reader->lookahead, reader->earned);
+}
+
 static void on_granted(struct claim *claim)
 {
     struct reader *reader = CONTAINER_OF(claim, struct reader, claim);
@@ -80,7 +87,7 @@ static uint64_t obtain_grant(struct reader *reader)
         claim->granted = 0;
         reader->is_claiming = grant == 0;
     } else {
-        claim->wanted = window_grant_wanted(&reader->window, reader->lookahead);
+        claim->wanted = window_grant_wanted(&reader->window, reach(reader));
         grant = budget_take(budget, account_of(reader), claim->wanted);
         reader->is_claiming = grant == 0 && reader->window.bytes == 0;
         if (reader->is_claiming)
@@ -92,12 +99,12 @@ static uint64_t obtain_grant(struct reader *reader)
 
 static void work_ahead(struct reader *reader)
 {
-    if (reader->spoiled != NULL || !window_has_room(&reader->window, reader->lookahead))
+    if (reader->spoiled != NULL || !window_has_room(&reader->window, reach(reader)))
         return;
     uint64_t grant = obtain_grant(reader);
     if (grant == 0)
         return;
-    if (window_extend(&reader->window, reader->lookahead, grant))
+    if (window_extend(&reader->window, reach(reader), grant))
         reader->lookahead = min_u64(reader->lookahead * 2, LOOKAHEAD_FAR);
     if (!evtimer_pending(reader->tick, NULL))
         timer_start(reader->tick, TICK);
@@ -223,6 +230,7 @@ struct reader *reader_new(struct sched_client *client, const struct byte_range *
     reader->context = context;
     /* A remote batch is planned whole, so that it takes one round trip. */
     reader->lookahead = starts_remote(&reader->window) ? LOOKAHEAD_FAR : LOOKAHEAD_NEAR;
+    reader->earned = LOOKAHEAD_FAR;
     reader->wake.run = on_wake;
     reader->waiter = (struct block_waiter){.loop = reader->loop, .wake = &reader->wake};
     reader->claim.on_granted = on_granted;
@@ -233,6 +241,11 @@ struct reader *reader_new(struct sched_client *client, const struct byte_range *
     reader->sched->readers++;
     sched_unlock(reader->sched);
     return reader;
+}
+
+void reader_start_slowly(struct reader *reader)
+{
+    reader->earned = LOOKAHEAD_ON_TRIAL;
 }
 
 void reader_free(struct reader *reader)
@@ -316,6 +329,7 @@ void reader_consume(struct reader *reader, uint64_t bytes)
     assert(bytes <= reader->ready_bytes);
     reader->ready_bytes -= bytes;
     reader->consumed_this_tick += bytes;
+    reader->earned = min_u64(reader->earned + bytes, LOOKAHEAD_FAR);
     size_t finished = 0;
     while (bytes > 0) {
         struct segment *segment = segment_at(reader, finished);

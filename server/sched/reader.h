@@ -33,6 +33,9 @@ enum reader_purpose {
 struct reader *reader_new(struct sched_client *client, const struct byte_range *ranges,
                           size_t count, enum reader_purpose purpose, void (*notify)(void *context),
                           void *context);
+/* For a consumer that may well leave early: the reader works ahead only a little more than has been
+ * consumed, so about half of what it fetched is used. Comes before the first reader_poll(). */
+void reader_start_slowly(struct reader *reader);
 /* At any time. Cancels the fetches that nobody else wants. NULL is allowed. */
 void reader_free(struct reader *reader);
 

@@ -100,8 +100,8 @@ static bool finish_plan(struct query *query, const struct relation *relation,
     run->columns = SQL_NEW_ARRAY(&run->arena, const struct arrow_array *, run->slots.count);
     for (size_t i = 0; i < query->planner.subqueries.count; i++)
         subquery_build(query->planner.subqueries.items[i]);
-    return plan_check(&query->planner, relation->rel, -1) &&
-           result_init(&query->result, &query->planner, relation, table);
+    result_init(&query->result, run, relation, table);
+    return plan_check(&query->planner, relation->rel, -1);
 }
 
 static bool prepare_sql(struct query *query, const char *sql, size_t size)

@@ -4,6 +4,9 @@
  * afterwards, for the rows that passed. */
 #include "sql/rel/op.h"
 
+/* A batch is filtered in pieces, so that a slow filter can be cancelled and a limit stops it. */
+enum { PIECE_ROWS = 1024 };
+
 /* The columns that one struct scan reads. */
 struct reader {
     VECTOR(, struct scan_column) columns;
@@ -117,20 +120,35 @@ static bool open_late(struct scan_op *self)
     return self->late.scan != NULL;
 }
 
-static bool select_rows(struct scan_op *self)
+/* Writes the numbers of the rows that pass, of `*count` rows from `first` on. */
+static bool select_piece(struct scan_op *self, size_t first, uint32_t *rows, size_t *count)
 {
     struct run *run = self->op.run;
-    size_t count = self->early.batch->length;
-    self->selection.size = 0;
-    uint32_t *rows = run_extend(run, &self->selection, count * sizeof *rows);
-    if (rows == NULL)
-        return false;
-    for (size_t i = 0; i < count; i++)
-        rows[i] = (uint32_t)i;
-    for (size_t i = 0; i < self->conditions.count && count > 0; i++) {
-        if (!expr_select(self->conditions.items[i], run->columns, rows, &count, &self->op.scratch,
+    for (size_t i = 0; i < *count; i++)
+        rows[i] = (uint32_t)(first + i);
+    for (size_t i = 0; i<self->conditions.count && * count> 0; i++) {
+        if (!expr_select(self->conditions.items[i], run->columns, rows, count, &self->op.scratch,
                          &run->status))
             return false;
+    }
+    return run_check(run);
+}
+
+static bool select_rows(struct scan_op *self)
+{
+    size_t length = self->early.batch->length;
+    self->selection.size = 0;
+    uint32_t *rows = run_extend(self->op.run, &self->selection, length * sizeof *rows);
+    if (rows == NULL)
+        return false;
+    size_t count = 0;
+    for (size_t first = 0; first < length; first += PIECE_ROWS) {
+        size_t passed = min_u64(length - first, PIECE_ROWS);
+        if (!select_piece(self, first, rows + count, &passed))
+            return false;
+        count += passed;
+        if (count >= self->range.offset && count - self->range.offset >= self->range.limit)
+            break;
     }
     self->sent = min_u64(count, self->range.offset);
     self->selected = self->sent + min_u64(count - self->sent, self->range.limit);

@@ -29,25 +29,18 @@ static struct arrow_field field_for(const struct run *run, const struct column *
     return field;
 }
 
-bool result_init(struct result *result, struct planner *planner, const struct relation *relation,
+void result_init(struct result *result, struct run *run, const struct relation *relation,
                  const struct arrow_field *table)
 {
-    struct run *run = planner->run;
     struct columns columns = relation->columns;
     struct arrow_field *fields = SQL_NEW_ARRAY(&run->arena, struct arrow_field, columns.count);
-    for (size_t i = 0; i < columns.count; i++) {
-        const struct expr *expr = columns.items[i].expr;
-        if (expr->type == &INTERVAL_TYPE)
-            return SQL_UNSUPPORTED(expr->source, expr->location, &run->status,
-                                   "a result cannot hold an interval");
+    for (size_t i = 0; i < columns.count; i++)
         fields[i] = field_for(run, &columns.items[i]);
-    }
     *result =
         (struct result){._run = run, ._relation = *relation, ._scratch = {.memory = &run->memory}};
     result->_columns = SQL_NEW_ARRAY(&run->arena, struct arrow_array *, columns.count);
     result->schema = table != NULL ? *table : (struct arrow_field){.name = ""};
     result->schema.type = arrow_struct(fields, columns.count);
-    return true;
 }
 
 void result_clear(struct result *result)

@@ -19,7 +19,7 @@ struct result {
 };
 
 /* Works out the schema. `table` is optional: the schema whose metadata the result keeps. */
-bool result_init(struct result *result, struct planner *planner, const struct relation *relation,
+void result_init(struct result *result, struct run *run, const struct relation *relation,
                  const struct arrow_field *table);
 void result_clear(struct result *result);
 

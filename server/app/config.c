@@ -31,6 +31,13 @@ void config_init(struct config *config)
                    .request_size = 64 * MIB,
                    .calls_per_connection = 256},
         .request_memory = 512 * MIB,
+        .query_memory = 1 * GIB,
+        .query_spill = 64 * GIB,
+        .query_time_ms = 3600000,
+        .query_wait_ms = 120000,
+        .query_stall_ms = 30000,
+        .sql_size = 16 * MIB,
+        .sql_depth = 200,
         .s3_hedging = true,
         .s3_requests_in_flight = 512,
         .s3_merge_gap = 64 * KIB,
@@ -174,6 +181,9 @@ static void fit_to_machine(struct config *config)
     if (config->loops == 0)
         config->loops =
             sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (uint64_t)CPU_COUNT(&cpus) : 1;
+    /* A query may be waiting for S3, so a small machine runs more than it has cores. */
+    if (config->queries == 0)
+        config->queries = max_u64(config->loops, 16);
     /* Readers may hold as many again; the other half is left for sockets. */
     struct rlimit descriptors = {1024, 1024};
     getrlimit(RLIMIT_NOFILE, &descriptors);

@@ -36,6 +36,15 @@ struct config {
     uint64_t request_memory;
     uint64_t open_files;
 
+    uint64_t queries; /* at once */
+    uint64_t query_memory;
+    uint64_t query_spill;
+    uint64_t query_time_ms;
+    uint64_t query_wait_ms;
+    uint64_t query_stall_ms;
+    uint64_t sql_size;
+    uint64_t sql_depth;
+
     struct s3_options s3;
     bool s3_hedging;
     uint64_t s3_requests_in_flight;

@@ -21,6 +21,7 @@ enum { DISK_FETCHES = 64, DISK_WORKERS = DISK_FETCHES + 16, TABLE_WORKERS = 512 
 struct daemon {
     const struct config *config;
     int state_lock;
+    char *spill_dir;
     struct loops *loops;
     struct workers *disk_workers;
     struct storage *storage;
@@ -35,6 +36,7 @@ static struct daemon *new_daemon(const struct config *config)
     struct daemon *daemon = NEW(struct daemon);
     daemon->config = config;
     daemon->state_lock = -1;
+    daemon->spill_dir = xasprintf("%s/spill", config->state_dir);
     daemon->tidied_at = clock_now();
     return daemon;
 }
@@ -68,11 +70,29 @@ static bool open_directories(struct daemon *daemon, struct status *status)
 {
     const struct config *config = daemon->config;
     daemon->state_lock = state_dir_lock(config->state_dir, status);
-    if (daemon->state_lock < 0 || !make_directories(config->cache_dir, status))
+    if (daemon->state_lock < 0 || !make_directories(config->cache_dir, status) ||
+        !make_directories(daemon->spill_dir, status))
         return false;
     if (config->cache_disk > 0)
         daemon->disk_cache = disk_cache_open(config->cache_dir, config->cache_disk, status);
     return config->cache_disk == 0 || daemon->disk_cache != NULL;
+}
+
+static struct query_runner *new_query_runner(const struct daemon *daemon)
+{
+    const struct config *config = daemon->config;
+    const struct query_runner_options options = {
+        .limits = {.time = config->query_time_ms * MILLISECOND,
+                   .memory = config->query_memory,
+                   .spill = config->query_spill,
+                   .sql_size = config->sql_size,
+                   .depth = (uint32_t)config->sql_depth},
+        .concurrency = config->queries,
+        .max_wait = config->query_wait_ms * MILLISECOND,
+        .max_stall = config->query_stall_ms * MILLISECOND,
+        .spill_directory = daemon->spill_dir,
+    };
+    return query_runner_new(&options, daemon->service.env.catalog);
 }
 
 static void start_service(struct daemon *daemon)
@@ -96,6 +116,7 @@ static void start_service(struct daemon *daemon)
     env->workers = workers_new("blobd-table", TABLE_WORKERS);
     env->sched = sched_new(&sched_options, daemon->loops, daemon->disk_workers);
     env->catalog = catalog_new(&catalog_options, daemon->storage, env->sched, env->workers);
+    service->queries = new_query_runner(daemon);
     service->limits = config->limits;
     service->request_memory.limit = config->request_memory;
     service->started_at = clock_now();
@@ -159,6 +180,7 @@ static void stop_service(struct daemon *daemon)
     storage_abort(daemon->storage);
     while (metric_get(METRIC_CALLS) > 0)
         usleep(MILLISECOND);
+    query_runner_free(daemon->service.queries);
     workers_drain(env->workers);
     while (!sched_is_idle(env->sched))
         usleep(MILLISECOND);
@@ -182,5 +204,6 @@ void daemon_stop(struct daemon *daemon)
         disk_cache_close(daemon->disk_cache);
     if (daemon->state_lock >= 0)
         close(daemon->state_lock);
+    free(daemon->spill_dir);
     free(daemon);
 }

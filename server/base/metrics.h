@@ -9,6 +9,10 @@
     X(READS, "reads_total")                                                                        \
     X(READS_FAILED, "reads_failed_total")                                                          \
     X(RANGES, "ranges_total")                                                                      \
+    X(QUERIES, "queries_total")                                                                    \
+    X(QUERIES_FAILED, "queries_failed_total")                                                      \
+    X(QUERIES_RUNNING, "queries_running")                                                          \
+    X(QUERIES_WAITING, "queries_waiting")                                                          \
     X(BYTES_SERVED, "bytes_served_total")                                                          \
     X(BYTES_ZERO_COPY, "bytes_zero_copy_total")                                                    \
     X(BYTES_PAGE_CACHE, "bytes_page_cache_total")                                                  \

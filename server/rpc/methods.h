@@ -7,6 +7,8 @@
 /* blob_methods.c */
 extern const struct rpc_method read_blobs_method;
 extern const struct rpc_method get_blob_sizes_method;
+/* query_method.c */
+extern const struct rpc_method query_method;
 /* warm_method.c */
 extern const struct rpc_method warm_cache_method;
 /* table_methods.c */

@@ -48,6 +48,12 @@ struct warm *service_warm(struct service *service, const struct table_ref *table
     return warm_start(&service->env, table, column, charge, notify, context);
 }
 
+struct query_run *service_query(struct service *service, const struct query_request *request,
+                                struct quota_charge *charge)
+{
+    return query_run_start(service->queries, request, charge);
+}
+
 static size_t page_size(struct page page, size_t limit)
 {
     return page.size == 0 ? limit : min_u64(page.size, limit);

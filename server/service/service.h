@@ -3,6 +3,7 @@
 
 #include "read/batch.h"
 #include "read/warm.h"
+#include "service/query.h"
 
 struct service_limits {
     uint64_t ranges_per_request;
@@ -13,6 +14,7 @@ struct service_limits {
 /* Shared by all loops. */
 struct service {
     struct read_env env;
+    struct query_runner *queries;
     struct service_limits limits;
     struct quota request_memory;
     uint64_t started_at;
@@ -27,6 +29,10 @@ struct batch *service_resolve(struct service *service, const struct batch_reques
 struct warm *service_warm(struct service *service, const struct table_ref *table,
                           const char *column, struct quota_charge *charge,
                           void (*notify)(void *context), void *context);
+
+/* On a loop. As query_run_start(). */
+struct query_run *service_query(struct service *service, const struct query_request *request,
+                                struct quota_charge *charge);
 
 /* Where a listing continues. A size of 0, or one above the listing's limit, means that limit. */
 struct page {

@@ -1,0 +1,86 @@
+/* Query. */
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "rpc/methods.h"
+#include "rpc/query_text.h"
+#include "rpc/wire.h"
+
+enum { DATA_FIELD = 15 };
+#define DATA_PER_MESSAGE (2 * MIB)
+
+struct query_call {
+    struct call *call; /* referenced until the run is done */
+    struct query_run *run;
+    bool is_framed; /* the format writes whole gRPC messages */
+};
+
+static void proceed(void *state)
+{
+    const struct query_call *query = state;
+    struct query_progress progress = query_run_progress(query->run);
+    if (progress.status.code != STATUS_OK) {
+        call_fail(query->call, &progress.status);
+        return;
+    }
+    uint64_t size = query->is_framed ? progress.ready : min_u64(progress.ready, DATA_PER_MESSAGE);
+    if (size > 0 && !query->is_framed)
+        wire_append_bytes_head(call_reply(query->call), DATA_FIELD, (uint32_t)size);
+    call_send_payload(query->call, query_run_payload(query->run), size);
+    if (progress.is_complete && size == progress.ready)
+        call_succeed(query->call);
+}
+
+static void notify(void *state)
+{
+    const struct query_call *query = state;
+    call_wake(query->call);
+}
+
+static void done(void *state)
+{
+    const struct query_call *query = state;
+    call_unref(query->call);
+}
+
+static void stop(void *state)
+{
+    const struct query_call *query = state;
+    query_run_cancel(query->run);
+}
+
+static void destroy(void *state)
+{
+    struct query_call *query = state;
+    query_run_free(query->run);
+    free(query);
+}
+
+static void start(struct call *call, const ProtobufCMessage *base)
+{
+    static const struct call_handler handler = {proceed, stop, destroy};
+    const Blobd__V1__QueryRequest *message = (const void *)base;
+    if ((unsigned)message->format > BLOBD__V1__QUERY_FORMAT__QUERY_FORMAT_TEXT) {
+        struct status status;
+        status_set(&status, STATUS_INVALID_ARGUMENT, "unknown format %d", (int)message->format);
+        call_fail(call, &status);
+        return;
+    }
+    struct query_call *query = NEW(struct query_call);
+    query->call = call;
+    query->is_framed = message->format == BLOBD__V1__QUERY_FORMAT__QUERY_FORMAT_TEXT;
+    const struct query_request request = {
+        .sql = message->sql,
+        .table.database = message->database,
+        .format = query->is_framed ? &query_text_format : &arrow_stream_format,
+        .notify = notify,
+        .done = done,
+        .context = query,
+    };
+    call_ref(call);
+    call_set_handler(call, &handler, query);
+    query->run = service_query(call_service(call), &request, call_charge(call));
+}
+
+const struct rpc_method query_method = {"/" BLOB_SERVICE "/Query",
+                                        &blobd__v1__query_request__descriptor, .start = start};

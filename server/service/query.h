@@ -1,0 +1,74 @@
+/* Runs queries for both doors: a bounded number at once, on workers of their own, each no more than
+ * two buffers ahead of its client. A run belongs to the loop that started it. */
+#pragma once
+
+#include "base/quota.h"
+#include "net/output.h"
+#include "sql/query.h"
+
+struct query_runner;
+struct query_run;
+
+struct query_runner_options {
+    struct query_limits limits;
+    size_t concurrency;
+    /* In microseconds: how long a query waits for its turn, and how long a client may take nothing
+     * while others wait for theirs. */
+    uint64_t max_wait;
+    uint64_t max_stall;
+    const char *spill_directory; /* borrowed */
+};
+
+/* `catalog` is borrowed. */
+struct query_runner *query_runner_new(const struct query_runner_options *options,
+                                      struct catalog *catalog);
+/* Once every run is over, and while the loops still run. Blocks. */
+void query_runner_free(struct query_runner *runner);
+
+/* Turns a result into bytes, on a worker. Each function appends to `out`. */
+struct query_format {
+    void (*begin)(struct buffer *out, const struct arrow_field *schema);
+    void (*add)(struct buffer *out, const struct arrow_array *batch);
+    void (*end)(struct buffer *out); /* optional */
+};
+
+/* One Arrow IPC stream. */
+extern const struct query_format arrow_stream_format;
+
+/* Everything that it points to is borrowed until `done`. */
+struct query_request {
+    const char *sql; /* NULL to run `parts` on `table`; else only the table's database is used */
+    struct table_ref table;
+    struct table_query parts;
+    const struct query_format *format; /* NULL to count the rows */
+    uint64_t timeout;                  /* in microseconds, waiting included; 0 for none */
+
+    /* The progress has changed. Must not free the run. */
+    void (*notify)(void *context);
+    /* Runs exactly once, from the loop, when no work is under way any more. May free the run. */
+    void (*done)(void *context);
+    void *context;
+};
+
+struct query_progress {
+    /* After a failure no more bytes come. Those that were ready can still be sent. */
+    struct status status;
+    /* The bytes to send next that are not yet queued in the payload. They end where a call to the
+     * format ended. */
+    uint64_t ready;
+    bool is_complete;          /* nothing follows them, and the result is whole */
+    struct snapshot *snapshot; /* of `table`, from the first news on; borrowed from the run */
+    uint64_t row_count;        /* without a format */
+};
+
+/* `charge` is borrowed, and pays for the buffers. */
+struct query_run *query_run_start(struct query_runner *runner, const struct query_request *request,
+                                  struct quota_charge *charge);
+/* Makes `done` come sooner. Harmless after it. */
+void query_run_cancel(struct query_run *run);
+/* After `done`, when the payload is no longer in use. */
+void query_run_free(struct query_run *run);
+
+struct query_progress query_run_progress(const struct query_run *run);
+/* The result's bytes. Borrowed from the run. */
+struct payload *query_run_payload(struct query_run *run);

@@ -6,7 +6,9 @@ const struct route *route_find(const struct target *target, const char **capture
         &blob_route,
         &fetch_blob_ranges_route,
         &fetch_blobs_route,
-
+        &query_route,
+        &count_rows_route,
+        &describe_route,
         &list_versions_route,
         &list_tags_route,
         &tag_version_route,

@@ -9,10 +9,14 @@
 extern const struct route table_names_route;
 extern const struct route list_tables_route;
 extern const struct route list_namespaces_route;
+extern const struct route describe_route;
 extern const struct route list_versions_route;
 extern const struct route list_tags_route;
 extern const struct route tag_version_route;
 extern const struct route list_branches_route;
+/* query_routes.c */
+extern const struct route query_route;
+extern const struct route count_rows_route;
 /* fetch_routes.c */
 extern const struct route fetch_blobs_route;
 extern const struct route fetch_blob_ranges_route;

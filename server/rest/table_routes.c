@@ -6,6 +6,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "rest/routes.h"
+#include "rest/schema_json.h"
+#include "table/scan.h"
 
 static json_t *page_of_tables(const struct question *question, char **next_token,
                               struct status *status)
@@ -74,6 +76,23 @@ static json_t *list_namespaces(struct question *question, struct status *status)
     return check_root_namespace(question->arguments, status)
                ? or_abort(json_pack("{s[]}", "namespaces"))
                : NULL;
+}
+
+static const struct snapshot_info *open_table(struct question *question, struct status *status)
+{
+    question->snapshot = service_open_table(question->service, &question->arguments->table, status);
+    return question->snapshot != NULL ? snapshot_info(question->snapshot) : NULL;
+}
+
+static json_t *describe(struct question *question, struct status *status)
+{
+    const struct snapshot_info *info = open_table(question, status);
+    const struct arrow_field *schema =
+        info != NULL ? snapshot_schema(question->snapshot, SCHEMA_WRITTEN, status) : NULL;
+    if (schema == NULL)
+        return NULL;
+    return or_abort(
+        json_pack("{sIso}", "version", (json_int_t)info->version, "schema", schema_json(schema)));
 }
 
 static json_t *version_json(const struct version_info *version)
@@ -177,6 +196,8 @@ const struct route list_tables_route = {false, "v1/namespace/*/table/list", OPTI
                                         .answer = list_tables};
 const struct route list_namespaces_route = {false, "v1/namespace/*/list", OPTION_PAGE,
                                             .answer = list_namespaces};
+const struct route describe_route = {true, TABLE_PATH "/describe", OPTIONS_OF_SNAPSHOT,
+                                     .answer = describe};
 const struct route list_versions_route = {true, TABLE_PATH "/version/list", OPTION_BRANCH,
                                           .answer = list_versions};
 /* Tags and branches belong to the table, whichever branch the client is on. */

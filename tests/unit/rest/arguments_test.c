@@ -60,9 +60,9 @@ START_TEST(reads_ranges)
     ck_assert_str_eq(arguments->table.branch, "");
     const uint64_t rows[] = {UINT64_MAX, 1}, offsets[] = {0, 2}, lengths[] = {3, 0};
     ck_assert_uint_eq(arguments->rows.size, sizeof rows);
-    ck_assert_mem_eq(arguments->rows.data, rows, sizeof rows);
-    ck_assert_mem_eq(arguments->offsets.data, offsets, sizeof offsets);
-    ck_assert_mem_eq(arguments->lengths.data, lengths, sizeof lengths);
+    ck_assert(memcmp(arguments->rows.data, rows, sizeof rows) == 0);
+    ck_assert(memcmp(arguments->offsets.data, offsets, sizeof offsets) == 0);
+    ck_assert(memcmp(arguments->lengths.data, lengths, sizeof lengths) == 0);
     clear(&decoded);
 }
 END_TEST

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "net/address.h"
 #include "sched/sched.h"
+#include "sql/parse/parse.h"
 #include "store/location.h"
 
 struct setting;
@@ -195,8 +196,8 @@ static const struct setting SETTINGS[] = {
     {"limits.query_time_ms", parse_count, AT(query_time_ms), 1, 365 * DAY_MS},
     {"limits.query_wait_ms", parse_count, AT(query_wait_ms), 1, DAY_MS},
     {"limits.query_stall_ms", parse_count, AT(query_stall_ms), 10, DAY_MS},
-    {"limits.sql_size", parse_size, AT(sql_size), 1, GIB},
-    {"limits.sql_depth", parse_count, AT(sql_depth), 1, 1000},
+    {"limits.sql_size", parse_size, AT(sql_size), 1, SQL_MAX_TEXT},
+    {"limits.sql_depth", parse_count, AT(sql_depth), 1, SQL_MAX_DEPTH},
     {"s3.endpoint", parse_text, AT(s3.endpoint), 0, 0},
     {"s3.region", parse_text, AT(s3.region), 0, 0},
     {"s3.addressing", parse_text, AT(s3.addressing), 0, 0},

@@ -235,8 +235,37 @@ START_TEST(gives_sizes_and_metadata)
 }
 END_TEST
 
+static bool take_two_rows(void *context, const blobd_cell *cells, size_t count)
+{
+    int *rows = context;
+    const char id[] = {(char)('0' + *rows), '\0'};
+    REQUIRE(count == 2 && cells[0].kind == BLOBD_CELL_JSON && strcmp(cells[0].text, id) == 0);
+    REQUIRE(cells[1].kind == (*rows == 1 ? BLOBD_CELL_NULL : BLOBD_CELL_JSON));
+    REQUIRE(strlen(cells[1].text) == cells[1].size);
+    return ++*rows < 2;
+}
+
+START_TEST(a_query_stops_when_its_callback_says_so)
+{
+    blobd_client *client = connect_client();
+    int rows = 0;
+    blobd_query query = {.struct_size = sizeof query,
+                         .sql = "SELECT id, blob_size(data) FROM blobs ORDER BY id",
+                         .context = &rows};
+    blobd_error error;
+    ck_assert(!blobd_run_query(client, &query, &error));
+    ck_assert_int_eq(error.code, BLOBD_INVALID_ARGUMENT); /* it has no destination */
+    query.on_row = take_two_rows;
+    ck_assert(!blobd_run_query(client, &query, &error));
+    ck_assert_msg(error.code == BLOBD_CANCELLED && rows == 2, "%s", error.message);
+    read_whole_blobs(client);
+    blobd_client_free(client);
+}
+END_TEST
+
 UNIT_MAIN("libblobd", mixes_ranges_tails_and_failures_in_the_callers_buffer,
           keeps_more_batches_in_flight_than_the_server_takes_at_once,
           a_read_cancelled_at_any_stage_leaves_its_neighbour_exact,
           goes_on_after_thousands_of_quick_cancels, a_stream_stops_when_its_callback_says_so,
-          parent_and_child_both_finish_a_read_that_was_in_flight, gives_sizes_and_metadata)
+          parent_and_child_both_finish_a_read_that_was_in_flight, gives_sizes_and_metadata,
+          a_query_stops_when_its_callback_says_so)

@@ -1,0 +1,148 @@
+"""Queries over more rows than their memory holds, and queries that have to be stopped."""
+
+import contextlib
+import subprocess
+from pathlib import Path
+
+import blobd
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from tests.support import BUILD
+from tests.support.daemon import Daemon, wait_until
+from tests.support.sql_oracle import Oracle
+
+ROWS = 60_000
+SMALL = {"query_memory": "12MiB"}
+ENDLESS_SORT = "SELECT a.s FROM t a, t b ORDER BY a.k + b.k"
+
+
+@pytest.fixture(scope="module")
+def oracle(tmp_path_factory):
+    rng = np.random.default_rng(3)
+    keys = rng.integers(0, ROWS, ROWS)
+    table = pa.table(
+        {
+            "id": rng.permutation(ROWS),
+            "k": pa.array(keys, mask=rng.random(ROWS) < 0.01),
+            "s": [f"{key:0150}" for key in keys],
+        }
+    )
+    return Oracle(tmp_path_factory.mktemp("sql"), t=table)
+
+
+@contextlib.contextmanager
+def serve(oracle, **limits):
+    with (
+        Daemon(oracle.root, config={"limits": SMALL | limits}) as daemon,
+        blobd.connect(daemon.address) as client,
+    ):
+        yield daemon, client
+
+
+@pytest.fixture(scope="module")
+def small(oracle):
+    with serve(oracle) as (_, client):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def diskless(oracle):
+    with serve(oracle, query_spill="1") as (_, client):
+        yield client
+
+
+def spill_files(daemon) -> list[str]:
+    targets = []
+    for link in Path(f"/proc/{daemon.process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            targets.append(str(link.readlink()))
+    return [target for target in targets if target.startswith(f"{daemon.state_dir}/spill/")]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT id, s FROM t ORDER BY s DESC, id",
+        "SELECT id, s FROM t ORDER BY s, id LIMIT 100 OFFSET 9000",
+        "SELECT s, count(*), sum(id), max(s), count(DISTINCT id % 2) FROM t GROUP BY s",
+        "SELECT id % 3, count(DISTINCT s) FROM t GROUP BY 1",
+        "SELECT DISTINCT s FROM t",
+        "SELECT s FROM t WHERE id < 9000 EXCEPT SELECT s FROM t WHERE id > 4000",
+        "SELECT a.id, b.s FROM t a JOIN t b ON a.id = b.k",
+        "SELECT a.id, b.s FROM t a FULL JOIN t b ON a.id = b.k AND a.k > b.id",
+        "SELECT id FROM t WHERE s NOT IN (SELECT s FROM t WHERE id > 4000)",
+        "SELECT id FROM t a WHERE EXISTS (SELECT 1 FROM t b WHERE a.s = b.s AND a.id < b.id)",
+        "SELECT s, sum(k) OVER (ORDER BY id ROWS 99 PRECEDING) AS total FROM t",
+    ],
+)
+def test_spilling_changes_no_answer(oracle, small, diskless, sql):
+    oracle.check(small, sql, ordered="FROM t ORDER BY" in sql)
+    with pytest.raises(blobd.ResourceExhaustedError, match="spill limit"):
+        diskless.sql(sql)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT * FROM t WHERE k % 2 = 0",
+        "SELECT k % 10, count(*), max(s) FROM t GROUP BY 1",
+        "SELECT id, s FROM t ORDER BY s, id LIMIT 10",
+        "SELECT b.s FROM (VALUES (1), (2), (3)) a(k) JOIN t b USING (k)",
+    ],
+)
+def test_what_can_stream_needs_no_disk(oracle, diskless, sql):
+    assert oracle.check(diskless, sql) > 0
+
+
+def test_a_limit_stops_the_work_below_it(diskless):
+    rows = "SELECT DISTINCT a.id + b.x FROM t a, (VALUES (0), (1)) b(x), unnest([1, 2]) LIMIT 5"
+    assert diskless.sql(rows).num_rows == 5
+
+
+def test_joins_follow_the_conditions_and_not_the_text(oracle):
+    """As written, this is a cross product of three billion rows."""
+    sql = "SELECT count(*) FROM t a, t b, t c WHERE a.k = c.id AND b.id = c.k"
+    like = "SELECT count(*) FROM t a JOIN t c ON a.k = c.id JOIN t b ON b.id = c.k"
+    with serve(oracle, query_memory="1GiB") as (_, client):
+        oracle.check(client, sql, like=like)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT array_agg(s || s) FROM t",
+        "SELECT lag(s || s) OVER (ORDER BY id) FROM t",
+        "SELECT repeat(s, 100000) FROM t",
+        "SELECT " + "1, " * 50_000 + "1",
+    ],
+    ids=["array_agg", "partition", "value", "parsing"],
+)
+def test_what_cannot_spill_meets_the_memory_limit(small, sql):
+    with pytest.raises(blobd.ResourceExhaustedError, match="memory limit of 12582912 bytes"):
+        small.sql(sql)
+    assert small.sql("SELECT 1").num_rows == 1
+
+
+def test_the_time_limit_ends_a_query(oracle):
+    with serve(oracle, query_time_ms=300) as (daemon, client):
+        with pytest.raises(blobd.DeadlineExceededError, match="time limit"):
+            client.sql(ENDLESS_SORT)
+        wait_until(lambda: not spill_files(daemon), "the spill files are closed")
+
+
+@pytest.mark.parametrize("victim", ["client", "daemon"])
+def test_spill_files_end_with_either_process(oracle, tmp_path, victim):
+    with Daemon(oracle.root, config={"limits": SMALL}, home=tmp_path) as daemon:
+        command = [BUILD / "blobctl", "--server", daemon.address, "sql", ENDLESS_SORT]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as client:
+            try:
+                wait_until(lambda: spill_files(daemon), "the query spills")
+                if victim == "daemon":
+                    daemon.kill()
+            finally:
+                client.kill()
+        if victim == "client":
+            wait_until(lambda: not spill_files(daemon), "the query is cancelled")
+        assert list((daemon.state_dir / "spill").iterdir()) == []

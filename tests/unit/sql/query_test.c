@@ -1,0 +1,198 @@
+/* The limits of a query, on rows that need no table. */
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "sql/query.h"
+#include "support/unit.h"
+
+/* `numbers` holds 0 to 9999. */
+#define WITH_NUMBERS                                                                               \
+    "WITH d(i) AS (VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)),"                      \
+    " numbers AS (SELECT a.i + 10 * b.i + 100 * c.i + 1000 * e.i AS i FROM d a, d b, d c, d e),"   \
+    " wide AS (SELECT i, repeat('x', 300) || i AS s FROM numbers) "
+
+static const char ENDLESS[] = WITH_NUMBERS "SELECT count(*) FROM numbers a, numbers b, numbers c";
+static const char LARGE_SORT[] = WITH_NUMBERS "SELECT i FROM wide ORDER BY s";
+
+struct outcome {
+    struct status status;
+    uint64_t rows;
+    int64_t sum; /* of the first column */
+    size_t largest_rows, largest_bytes;
+};
+
+static struct outcome drain(struct query *query, const char *sql)
+{
+    struct outcome outcome = {0};
+    struct arrow_array *batch;
+    bool ok = query_prepare_sql(query, sql, strlen(sql), &outcome.status);
+    while (ok && (ok = query_next(query, &batch, &outcome.status)) && batch != NULL) {
+        for (size_t i = 0; i < batch->length; i++)
+            outcome.sum += arrow_int(batch->children[0], i);
+        outcome.rows += batch->length;
+        outcome.largest_rows = max_u64(outcome.largest_rows, batch->length);
+        outcome.largest_bytes = max_u64(outcome.largest_bytes, arrow_array_size(batch));
+        arrow_array_unref(batch);
+    }
+    ck_assert(ok == (outcome.status.code == STATUS_OK));
+    return outcome;
+}
+
+static struct outcome run_with(struct query_options options, const char *sql)
+{
+    char *directory = unit_directory();
+    if (options.spill_directory == NULL)
+        options.spill_directory = directory;
+    struct query *query = query_new(&options);
+    struct outcome outcome = drain(query, sql);
+    query_free(query);
+    ck_assert_msg(rmdir(directory) == 0, "a spill file was left behind");
+    free(directory);
+    return outcome;
+}
+
+static void expect_failure(struct query_options options, const char *sql, enum status_code code,
+                           const char *words)
+{
+    struct outcome outcome = run_with(options, sql);
+    ck_assert_msg(outcome.status.code == code && strstr(outcome.status.message, words) != NULL,
+                  "%d: %s", outcome.status.code, outcome.status.message);
+}
+
+START_TEST(batches_are_bounded)
+{
+    const char *sql = WITH_NUMBERS "SELECT * FROM wide";
+    struct outcome by_rows = run_with((struct query_options){.batch_rows = 77}, sql);
+    ck_assert_uint_eq(by_rows.rows, 10000);
+    ck_assert_uint_eq(by_rows.largest_rows, 77);
+    struct outcome by_bytes = run_with((struct query_options){.batch_bytes = 5000}, sql);
+    ck_assert_uint_eq(by_bytes.rows, 10000);
+    ck_assert_uint_le(by_bytes.largest_bytes, 5500);
+}
+END_TEST
+
+START_TEST(any_memory_limit_gives_the_answer_or_says_that_it_is_too_low)
+{
+    static const struct {
+        const char *sql;
+        int64_t sum;
+    } CASES[] = {
+        {LARGE_SORT, 49995000},
+        {WITH_NUMBERS "SELECT count(DISTINCT s), max(s) FROM wide GROUP BY s, i % 7", 10000},
+        {WITH_NUMBERS "SELECT count(b.s) FROM wide a FULL JOIN wide b ON a.s = b.s", 10000},
+        {WITH_NUMBERS "SELECT i FROM wide WHERE s IN (SELECT s FROM wide WHERE i > 1)", 49994999},
+        {WITH_NUMBERS "SELECT count(*) OVER (ORDER BY i ROWS 1 PRECEDING), s FROM wide", 19999},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        struct query_options options = {.limits.memory = 1000};
+        struct outcome outcome;
+        while ((outcome = run_with(options, CASES[i].sql)).status.code != STATUS_OK) {
+            ck_assert_int_eq(outcome.status.code, STATUS_RESOURCE_EXHAUSTED);
+            ck_assert_ptr_nonnull(strstr(outcome.status.message, "memory limit"));
+            options.limits.memory += options.limits.memory / 2;
+        }
+        ck_assert_int_eq(outcome.sum, CASES[i].sum);
+    }
+}
+END_TEST
+
+START_TEST(spilling_has_a_limit_and_needs_its_directory)
+{
+    expect_failure((struct query_options){.limits = {.memory = 8 * MIB, .spill = 100 * KIB}},
+                   LARGE_SORT, STATUS_RESOURCE_EXHAUSTED, "spill limit");
+    expect_failure((struct query_options){.limits.memory = 8 * MIB, .spill_directory = "/dev/null"},
+                   LARGE_SORT, STATUS_INTERNAL, "cannot spill");
+}
+END_TEST
+
+START_TEST(time_runs_out_only_inside_calls)
+{
+    struct query_options options = {.limits.time = 20 * MILLISECOND};
+    expect_failure(options, ENDLESS, STATUS_DEADLINE_EXCEEDED, "time limit of 0.02 s");
+
+    options.limits.time = 500 * MILLISECOND;
+    struct query *query = query_new(&options);
+    struct status status;
+    uint64_t rows;
+    ck_assert(query_prepare_sql(query, "SELECT 1", strlen("SELECT 1"), &status));
+    usleep(550 * MILLISECOND);
+    ck_assert(query_count(query, &rows, &status) && rows == 1);
+    query_free(query);
+}
+END_TEST
+
+static void *cancel_soon(void *query)
+{
+    usleep(20 * MILLISECOND);
+    query_cancel(query);
+    return NULL;
+}
+
+START_TEST(another_thread_can_cancel)
+{
+    struct query *query = query_new(&(struct query_options){0});
+    pthread_t thread;
+    ck_assert_int_eq(pthread_create(&thread, NULL, cancel_soon, query), 0);
+    ck_assert_int_eq(drain(query, ENDLESS).status.code, STATUS_CANCELLED);
+    pthread_join(thread, NULL);
+    query_free(query);
+}
+END_TEST
+
+/* `before` `count` times, then `middle`, then `after` as many times. */
+static char *nest(const char *before, const char *middle, const char *after, size_t count)
+{
+    struct buffer text = {0};
+    for (size_t i = 0; i < 2 * count + 1; i++) {
+        const char *part = i < count ? before : i == count ? middle : after;
+        buffer_append(&text, part, strlen(part));
+    }
+    buffer_append(&text, "", 1);
+    return (char *)text.data;
+}
+
+START_TEST(size_and_depth_are_limited)
+{
+    expect_failure((struct query_options){.limits.sql_size = 7}, "SELECT 1",
+                   STATUS_INVALID_ARGUMENT, "the limit is 7");
+    expect_failure((struct query_options){.limits.depth = 3}, "SELECT 1 + 1 + 1 + 1 + 1 + 1",
+                   STATUS_INVALID_ARGUMENT, "3 deep");
+
+    char *deepest = nest("SELECT * FROM (", "SELECT 7 AS x", ") ORDER BY x", 199);
+    char *deeper = nest("SELECT * FROM (", deepest, ")", 1);
+    char *unions = nest("SELECT 1 UNION ALL ", "SELECT 1", "", 800);
+    char *scalars = nest("SELECT (", "SELECT 7", ")", 150);
+    ck_assert_int_eq(run_with((struct query_options){0}, deepest).sum, 7);
+    expect_failure((struct query_options){0}, deeper, STATUS_INVALID_ARGUMENT, "200 deep");
+    ck_assert_int_eq(run_with((struct query_options){0}, unions).sum, 801);
+    ck_assert_int_eq(run_with((struct query_options){0}, scalars).sum, 7);
+    free(deepest);
+    free(deeper);
+    free(unions);
+    free(scalars);
+}
+END_TEST
+
+START_TEST(with_queries_cannot_multiply_without_bound)
+{
+    char *sql = xstrdup("SELECT * FROM w");
+    for (int i = 0; i < 40; i++) {
+        char *outer = xasprintf("WITH w AS (SELECT a.x FROM w a, w b) SELECT * FROM (%s)", sql);
+        free(sql);
+        sql = outer;
+    }
+    char *whole = xasprintf("WITH w AS (SELECT 1 AS x) SELECT * FROM (%s)", sql);
+    expect_failure((struct query_options){0}, whole, STATUS_INVALID_ARGUMENT, "too complex");
+    free(whole);
+    free(sql);
+}
+END_TEST
+
+UNIT_MAIN("query", batches_are_bounded,
+          any_memory_limit_gives_the_answer_or_says_that_it_is_too_low,
+          spilling_has_a_limit_and_needs_its_directory, time_runs_out_only_inside_calls,
+          another_thread_can_cancel, size_and_depth_are_limited,
+          with_queries_cannot_multiply_without_bound)

@@ -4,56 +4,10 @@
 
 #include "base/clock.h"
 #include "base/metrics.h"
-#include "sched/sched.h"
+#include "support/sample_catalog.h"
 #include "support/unit.h"
 #include "table/blobs.h"
 #include "table/token.h"
-
-static struct loops *loops;
-static struct workers *workers;
-static struct storage *storage;
-static struct sched *sched;
-static struct catalog *catalog;
-
-/* With one worker, so that a call which needed a second would hang. */
-static void start(uint64_t max_staleness)
-{
-    struct status status;
-    char *root = realpath("tests/data", NULL);
-    loops = loops_start(1, &status);
-    workers = workers_new("test", 1);
-    struct storage_options storage_options = {
-        .allowed = (const char *[]){root}, .allowed_count = 1, .max_open_files = 100};
-    storage = storage_new(&storage_options, loops, workers, &status);
-    ck_assert_msg(storage != NULL, "%s", status.message);
-    sched = sched_new(&(struct sched_options){.io_memory = SCHED_MIN_IO_MEMORY,
-                                              .disk_fetches = 1,
-                                              .remote_fetches = 1,
-                                              .remote_split = MIB},
-                      loops, workers);
-    catalog = catalog_new(
-        &(struct catalog_options){&(struct database){"main", root}, 1, GIB, max_staleness}, storage,
-        sched, workers);
-    free(root);
-}
-
-static void stop(void)
-{
-    workers_drain(workers);
-    loops_stop(loops);
-    catalog_free(catalog);
-    sched_free(sched);
-    storage_free(storage);
-    workers_free(workers);
-    loops_free(loops);
-    ck_assert_uint_eq(metric_get(METRIC_METADATA_CACHE_USED), 0);
-    ck_assert_uint_eq(metric_get(METRIC_OPEN_FILES), 0);
-}
-
-static struct table_ref latest(const char *table)
-{
-    return (struct table_ref){.database = "", .table = table, .branch = "", .tag = ""};
-}
 
 static enum status_code try_open(const struct table_ref *ref, enum wait_mode mode)
 {
@@ -85,7 +39,7 @@ static uint64_t locate_all(struct snapshot *snapshot, enum blob_detail detail, e
 
 START_TEST(a_loop_reads_nothing_and_finds_what_a_worker_loaded)
 {
-    start(3600 * SECOND);
+    sample_catalog_start(3600 * SECOND);
     struct status status;
     struct table_ref ref = latest("v2_kinds");
     ck_assert_int_eq(try_open(&ref, NO_WAIT), STATUS_WOULD_BLOCK);
@@ -106,19 +60,19 @@ START_TEST(a_loop_reads_nothing_and_finds_what_a_worker_loaded)
     ck_assert_uint_eq(locate_all(snapshot, BLOB_WITH_OBJECT, NO_WAIT), rows);
     ck_assert_uint_eq(metric_get(METRIC_METADATA_BYTES_READ), bytes_read);
     snapshot_unref(snapshot);
-    stop();
+    sample_catalog_stop();
 }
 END_TEST
 
 START_TEST(without_staleness_every_open_asks_storage)
 {
-    start(0);
+    sample_catalog_start(0);
     struct table_ref ref = latest("v2_kinds");
     for (int round = 0; round < 3; round++) {
         ck_assert_int_eq(try_open(&ref, MAY_WAIT), STATUS_OK);
         ck_assert_int_eq(try_open(&ref, NO_WAIT), STATUS_WOULD_BLOCK);
     }
-    stop();
+    sample_catalog_stop();
 }
 END_TEST
 
@@ -144,10 +98,10 @@ static void page_through_history(struct task *task)
 
 START_TEST(history_comes_in_pages_even_on_the_only_worker)
 {
-    start(SECOND);
+    sample_catalog_start(SECOND);
     struct task task = {.run = page_through_history};
     workers_submit(workers, &task);
-    stop();
+    sample_catalog_stop();
 }
 END_TEST
 

@@ -1,0 +1,14 @@
+/* A catalog of the tables in tests/data. */
+#pragma once
+
+#include "table/catalog.h"
+
+extern struct catalog *catalog;
+extern struct workers *workers;
+
+/* With one worker, so that a call which needed a second would hang. */
+void sample_catalog_start(uint64_t max_staleness);
+/* Fails the test if anything is still held. */
+void sample_catalog_stop(void);
+
+struct table_ref latest(const char *table);

@@ -6,7 +6,6 @@ with Minio() as minio, Proxy(minio.endpoint, latency=0.02) as proxy:
     lance.dataset(f"{root}/t.lance", storage_options=minio.storage_options(proxy.endpoint))
 """
 
-import fcntl
 import http.client
 import os
 import shutil
@@ -21,44 +20,31 @@ from pathlib import Path
 import boto3
 import botocore.config
 
-from tests.support import REPOSITORY
 from tests.support.daemon import wait_until
+from tests.support.tools import TOOLS, install
 
 ACCESS_KEY = "blobd-test"
 SECRET_KEY = "blobd-test-secret"
 REGION = "us-east-1"
 BUCKET = "blobd"
 
-_TOOLS = REPOSITORY / "build" / "tools"
-
-
-def _install(program: Path, *commands: list[str | Path]) -> Path:
-    """Runs the commands unless `program` exists. Other test runs may be doing the same."""
-    _TOOLS.mkdir(parents=True, exist_ok=True)
-    with (_TOOLS / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not program.exists():
-            for command in commands:
-                subprocess.run(command, check=True, stdout=sys.__stderr__)
-    return program
-
 
 def _find_minio() -> Path | None:
-    home = _TOOLS / "minio"
+    home = TOOLS / "minio"
     if found := shutil.which("minio") or shutil.which("minio", path=home / "bin"):
         return Path(found)
     if not shutil.which("micromamba"):
         return None
     create = ["micromamba", "create", "-qy", "-p", home, "-c", "conda-forge", "minio-server"]
-    return _install(home / "bin/minio", create)
+    return install(home / "bin/minio", create)
 
 
 def _find_moto() -> Path:
     if os.environ.get("CI", "").lower() == "true":
         raise RuntimeError("CI must test against MinIO: put minio or micromamba on PATH")
     warnings.warn("neither minio nor micromamba is on PATH: testing against moto", stacklevel=1)
-    home = _TOOLS / "moto"
-    return _install(
+    home = TOOLS / "moto"
+    return install(
         home / "bin/moto_server",
         [sys.executable, "-m", "venv", home],
         [home / "bin/pip", "install", "-q", "moto[s3,server]"],

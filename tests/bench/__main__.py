@@ -8,7 +8,7 @@ import subprocess
 
 import lance
 
-from tests.bench import local, report, s3
+from tests.bench import local, queries, report, s3
 from tests.support import BUILD
 
 
@@ -22,6 +22,7 @@ def main() -> None:
         "local": local.speed,
         "scale": local.scale,
         "stalls": local.stalls,
+        "queries": queries.run,
         "policy": policy,
     }
     names = [*sections, *s3.SECTIONS]

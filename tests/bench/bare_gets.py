@@ -1,4 +1,4 @@
-"""The least that a cold batch can cost: its GETs, signed beforehand and sent on open connections."""
+"""The least that a cold batch can cost: its GETs, signed beforehand, on open connections."""
 
 import random
 import selectors

@@ -1,9 +1,12 @@
 /* Filtering a batch. The usual terms, which test a column against constants, run as tight loops
- * over the Arrow buffers; any other is evaluated row by row, on the rows that are still left. */
+ * over the Arrow buffers; any other is evaluated in short runs of the rows that are still left. */
 #include <stdlib.h>
 
 #include "base/alloc.h"
 #include "sql/expr/kernel.h"
+
+/* A run's arguments are on the stack, at each level of the expression. */
+enum { RUN_ROWS = 64, RUN_ARGS = 3 };
 
 struct selection {
     const struct arrow_array *const *columns;
@@ -63,18 +66,6 @@ static size_t keep_compared(const struct arrow_array *column, enum comparison co
     }
 }
 
-static bool is_member(const struct value_set *set, const struct arrow_array *column, size_t row)
-{
-    struct value value = value_read(column, row);
-    return !value.null && value_set_has(set, &value);
-}
-
-static size_t keep_members(const struct arrow_array *column, const struct value_set *set,
-                           uint32_t *rows, size_t count)
-{
-    KEEP_WHERE(is_member(set, column, row));
-}
-
 /* The column whose values are those of `expr`, if keep_compared() can read it. */
 static const struct arrow_array *comparable_column(const struct selection *selection,
                                                    const struct expr *expr)
@@ -90,27 +81,76 @@ static const struct arrow_array *comparable_column(const struct selection *selec
     return NULL;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): the binder has checked SQL_MAX_DEPTH. */
+
+/* Evaluates `count` rows, at most a run, into every `stride`th value of `out`. Taking one node over
+ * many rows is several times quicker than walking the tree for each. */
+static bool eval_run(const struct selection *selection, const struct expr *expr,
+                     const uint32_t *rows, size_t count, struct value *out, size_t stride)
+{
+    struct expr_input input = {.columns = selection->columns};
+    if (expr->kind == EXPR_SLOT) {
+        value_read_rows(selection->columns[expr->slot], rows, count, out, stride);
+        return true;
+    }
+    if (expr->kind == EXPR_CONSTANT) {
+        for (size_t i = 0; i < count; i++)
+            out[i * stride] = expr->constant;
+        return true;
+    }
+    const size_t width = expr->arg_count;
+    if (expr->mode == CALL_LAZY || width > RUN_ARGS) {
+        for (size_t i = 0; i < count; i++) {
+            input.row = rows[i];
+            if (!expr_eval(expr, &input, selection->scratch, &out[i * stride], selection->status))
+                return false;
+        }
+        return true;
+    }
+
+    struct value args[RUN_ROWS * RUN_ARGS];
+    for (size_t j = 0; j < width; j++)
+        if (!eval_run(selection, expr->args[j], rows, count, args + j, width))
+            return false;
+    struct call call = {expr, args, &input, selection->scratch, selection->status};
+    const size_t checked = expr->mode == CALL_STRICT ? width : 0;
+    for (size_t i = 0; i < count; i++, call.args += width, out += stride) {
+        bool any_null = false;
+        for (size_t j = 0; j < checked; j++)
+            any_null |= call.args[j].null;
+        *out = (struct value){.null = any_null};
+        if (!any_null && !expr->kernel(&call, out))
+            return false;
+    }
+    return true;
+}
+
 static bool select_each(const struct selection *selection, const struct expr *expr, uint32_t *rows,
                         size_t *count)
 {
-    struct expr_input input = {.columns = selection->columns};
-    const uint64_t used = selection->scratch->memory->used;
+    struct status ignored;
+    const struct selection attempt = {selection->columns, selection->scratch, &ignored};
     size_t kept = 0;
-    for (size_t i = 0; i < *count; i++) {
-        struct value value;
-        input.row = rows[i];
-        if (!expr_eval(expr, &input, selection->scratch, &value, selection->status))
-            return false;
-        rows[kept] = rows[i];
-        kept += !value.null && value.i != 0;
-        if (selection->scratch->memory->used != used)
-            sql_arena_reset(selection->scratch);
+    for (size_t first = 0; first < *count; first += RUN_ROWS) {
+        const size_t run = min_u64(RUN_ROWS, *count - first);
+        struct value truths[RUN_ROWS];
+        bool done = eval_run(&attempt, expr, rows + first, run, truths, 1);
+        for (size_t i = 0; i < run; i++) {
+            /* A row at a time takes less memory, and gives any other error its position. */
+            if (!done) {
+                struct expr_input input = {.columns = selection->columns, .row = rows[first + i]};
+                sql_arena_reset(selection->scratch);
+                if (!expr_eval(expr, &input, selection->scratch, &truths[i], selection->status))
+                    return false;
+            }
+            rows[kept] = rows[first + i];
+            kept += (size_t)!truths[i].null & (truths[i].i != 0);
+        }
+        sql_arena_reset(selection->scratch);
     }
     *count = kept;
     return true;
 }
-
-/* NOLINTBEGIN(misc-no-recursion): the binder has checked SQL_MAX_DEPTH. */
 
 static bool select_rows(const struct selection *selection, const struct expr *expr, uint32_t *rows,
                         size_t *count);
@@ -160,10 +200,6 @@ static bool select_rows(const struct selection *selection, const struct expr *ex
         for (size_t i = 0; i < expr->arg_count; i++)
             if (!select_rows(selection, expr->args[i], rows, count))
                 return false;
-        return true;
-    }
-    if (expr->kind == EXPR_IN_SET && expr->args[0]->kind == EXPR_SLOT) {
-        *count = keep_members(selection->columns[expr->args[0]->slot], expr->set, rows, *count);
         return true;
     }
     if (expr->kind == EXPR_COMPARE && expr->args[1]->kind == EXPR_CONSTANT &&

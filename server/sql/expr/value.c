@@ -3,79 +3,56 @@
 const struct arrow_type INTERVAL_TYPE = {
     .kind = ARROW_FIXED_BINARY, .layout = ARROW_LAYOUT_FIXED, .width = sizeof(struct interval)};
 
-enum value_class type_class(const struct arrow_type *type)
+__attribute__((always_inline)) static inline void
+read_as(enum value_class class, const struct arrow_array *array, size_t index, struct value *out)
 {
-    switch (type_plain(type)->kind) {
-    case ARROW_NULL:
-        return CLASS_NULL;
-    case ARROW_BOOL:
-        return CLASS_BOOL;
-    case ARROW_UINT8:
-    case ARROW_UINT16:
-    case ARROW_UINT32:
-    case ARROW_UINT64:
-        return CLASS_UINT;
-    case ARROW_FLOAT16:
-    case ARROW_FLOAT32:
-    case ARROW_FLOAT64:
-        return CLASS_FLOAT;
-    case ARROW_DECIMAL128:
-        return CLASS_DECIMAL;
-    case ARROW_DECIMAL256:
-        return CLASS_WIDE;
-    case ARROW_UTF8:
-    case ARROW_LARGE_UTF8:
-    case ARROW_BINARY:
-    case ARROW_LARGE_BINARY:
-    case ARROW_FIXED_BINARY:
-        return type == &INTERVAL_TYPE ? CLASS_INTERVAL : CLASS_BYTES;
-    case ARROW_LIST:
-    case ARROW_LARGE_LIST:
-    case ARROW_FIXED_LIST:
-    case ARROW_MAP:
-        return CLASS_LIST;
-    case ARROW_STRUCT:
-        return CLASS_STRUCT;
+    *out = (struct value){.null = arrow_is_null(array, index)};
+    if (out->null)
+        return;
+    if (array->type->kind == ARROW_DICTIONARY) {
+        index = arrow_uint(array, index);
+        array = array->children[0];
+    }
+    switch (class) {
+    case CLASS_BOOL:
+        out->i = arrow_bool(array, index);
+        break;
+    case CLASS_INT:
+        out->i = arrow_int(array, index);
+        break;
+    case CLASS_UINT:
+        out->u = arrow_uint(array, index);
+        break;
+    case CLASS_FLOAT:
+        out->f = arrow_float(array, index);
+        break;
+    case CLASS_DECIMAL:
+        memcpy(&out->d, arrow_bytes(array, index).data, sizeof out->d);
+        break;
+    case CLASS_BYTES:
+    case CLASS_WIDE:
+        out->bytes = arrow_bytes(array, index);
+        break;
     default:
-        return CLASS_INT;
+        out->ref.array = array;
+        out->ref.index = index;
+        out->is_ref = true;
     }
 }
 
 struct value value_read(const struct arrow_array *array, size_t index)
 {
-    if (arrow_is_null(array, index))
-        return VALUE_NULL;
-    if (array->type->kind == ARROW_DICTIONARY) {
-        index = arrow_uint(array, index);
-        array = array->children[0];
-    }
-    struct value value = {0};
-    switch (type_class(array->type)) {
-    case CLASS_BOOL:
-        value.i = arrow_bool(array, index);
-        break;
-    case CLASS_INT:
-        value.i = arrow_int(array, index);
-        break;
-    case CLASS_UINT:
-        value.u = arrow_uint(array, index);
-        break;
-    case CLASS_FLOAT:
-        value.f = arrow_float(array, index);
-        break;
-    case CLASS_DECIMAL:
-        memcpy(&value.d, arrow_bytes(array, index).data, sizeof value.d);
-        break;
-    case CLASS_BYTES:
-    case CLASS_WIDE:
-        value.bytes = arrow_bytes(array, index);
-        break;
-    default:
-        value.ref.array = array;
-        value.ref.index = index;
-        value.is_ref = true;
-    }
+    struct value value;
+    read_as(type_class(array->type), array, index, &value);
     return value;
+}
+
+void value_read_rows(const struct arrow_array *array, const uint32_t *rows, size_t count,
+                     struct value *out, size_t stride)
+{
+    const enum value_class class = type_class(array->type);
+    for (size_t i = 0; i < count; i++)
+        read_as(class, array, rows[i], &out[i * stride]);
 }
 
 size_t value_count(const struct value *value)

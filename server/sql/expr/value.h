@@ -66,7 +66,43 @@ static inline const struct arrow_type *type_part(const struct arrow_type *type, 
     return type->children[type->kind == ARROW_STRUCT ? index : 0].type;
 }
 
-enum value_class type_class(const struct arrow_type *type);
+static inline enum value_class type_class(const struct arrow_type *type)
+{
+    switch (type_plain(type)->kind) {
+    case ARROW_NULL:
+        return CLASS_NULL;
+    case ARROW_BOOL:
+        return CLASS_BOOL;
+    case ARROW_UINT8:
+    case ARROW_UINT16:
+    case ARROW_UINT32:
+    case ARROW_UINT64:
+        return CLASS_UINT;
+    case ARROW_FLOAT16:
+    case ARROW_FLOAT32:
+    case ARROW_FLOAT64:
+        return CLASS_FLOAT;
+    case ARROW_DECIMAL128:
+        return CLASS_DECIMAL;
+    case ARROW_DECIMAL256:
+        return CLASS_WIDE;
+    case ARROW_UTF8:
+    case ARROW_LARGE_UTF8:
+    case ARROW_BINARY:
+    case ARROW_LARGE_BINARY:
+    case ARROW_FIXED_BINARY:
+        return type == &INTERVAL_TYPE ? CLASS_INTERVAL : CLASS_BYTES;
+    case ARROW_LIST:
+    case ARROW_LARGE_LIST:
+    case ARROW_FIXED_LIST:
+    case ARROW_MAP:
+        return CLASS_LIST;
+    case ARROW_STRUCT:
+        return CLASS_STRUCT;
+    default:
+        return CLASS_INT;
+    }
+}
 
 /* Like mempcpy(), but an empty slice may have no address. */
 static inline uint8_t *slice_copy(uint8_t *out, struct slice bytes)
@@ -76,6 +112,9 @@ static inline uint8_t *slice_copy(uint8_t *out, struct slice bytes)
 
 /* Borrows from the array. Lists, structs and blobs are not copied. */
 struct value value_read(const struct arrow_array *array, size_t index);
+/* The same for several rows, into every `stride`th value of `out`. */
+void value_read_rows(const struct arrow_array *array, const uint32_t *rows, size_t count,
+                     struct value *out, size_t stride);
 /* `type` is the builder's. */
 void value_append(struct arrow_builder *builder, const struct arrow_type *type,
                   const struct value *value);

@@ -214,12 +214,13 @@ static const struct expr *bind_membership(struct walk walk, const PgQuery__AExpr
     struct binder *binder = walk.binder;
     const PgQuery__List *list = operation->rexpr->list;
     const struct expr *subject = bind_operand(walk, operation->lexpr);
-    if (operation->kind == OPERATION(IN) && subject != NULL && subject->kind != EXPR_SLOT)
+    if (operation->kind == OPERATION(IN) && (operation->lexpr->node_case != NODE(COLUMN_REF) ||
+                                             operation->lexpr->column_ref->n_fields > 1))
         walk.on_spine = false; /* here a field does not count as a column */
     if (operation->kind == OPERATION(IN) && list->n_items == 1 &&
         list->items[0]->node_case == NODE(PARAM_REF))
-        return expr_in_text(binder, subject, list->items[0]->param_ref->location,
-                            walk.on_spine && is_column(operation->lexpr), operation->location);
+        return expr_in_text(binder, subject, list->items[0]->param_ref->location, walk.on_spine,
+                            operation->location);
     const struct expr **operands =
         SQL_NEW_ARRAY(binder->arena, const struct expr *, list->n_items + 1);
     operands[0] = subject;

@@ -13,6 +13,7 @@ enum expr_kind {
     EXPR_COMPARE, /* `variant` is an enum comparison; both arguments have the same plain type */
     EXPR_IN_SET,  /* args[0] is in `set`; `variant` is 1 if the list also held a null */
     EXPR_CAST,    /* of args[0]; `variant` is 1 for TRY_CAST */
+    EXPR_FIELD,   /* of the struct args[0]; `variant` is its index */
     EXPR_CALL,    /* any other operator or function */
 };
 

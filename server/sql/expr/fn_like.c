@@ -79,7 +79,7 @@ static bool prepare_like(struct invocation *invocation)
     pattern.open_end = pattern.text.size > 0 && pattern.text.data[pattern.text.size - 1] == '%';
     pattern.text.size -= pattern.open_end;
     for (size_t i = 0; i < pattern.text.size; i++)
-        if (memchr("%_\\", pattern.text.data[i], 3) != NULL)
+        if (strchr("%_\\", pattern.text.data[i]) != NULL)
             return true;
     struct simple_pattern *kept = SQL_NEW(invocation->binder->arena, struct simple_pattern);
     *kept = pattern;

@@ -134,6 +134,7 @@ static bool prepare_field(struct invocation *invocation)
         return REJECT(invocation->binder, call->location, "there is no field \"%.*s\" in %s",
                       sql_excerpt(name, strlen(name)), name, TYPE_NAME(type));
     select_field(call, field);
+    call->kind = EXPR_FIELD;
     return true;
 }
 

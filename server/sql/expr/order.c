@@ -207,7 +207,8 @@ bool value_set_init(struct value_set *set, const struct arrow_type *type, size_t
         return FAIL(status, STATUS_RESOURCE_EXHAUSTED, "%zu values are too many for a set",
                     capacity);
     size_t slots = 16;
-    while (slots / 2 < capacity)
+    /* A small table is kept sparse: there a mispredicted probe costs more than the memory. */
+    while (slots / (slots < 1024 ? 16 : 2) < capacity)
         slots *= 2;
     *set = (struct value_set){.type = type, ._mask = slots - 1};
     set->values = sql_arena_alloc(arena, capacity, sizeof *set->values, status);

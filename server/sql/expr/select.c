@@ -66,22 +66,36 @@ static size_t keep_compared(const struct arrow_array *column, enum comparison co
     }
 }
 
-/* The column whose values are those of `expr`, if keep_compared() can read it. */
-static const struct arrow_array *comparable_column(const struct selection *selection,
-                                                   const struct expr *expr)
+/* The column or field whose values are those of `expr`, if keep_compared() can read it. */
+static const struct expr *stored_form(const struct expr *expr)
 {
     if (expr->kind == EXPR_CAST && expr->type->kind == ARROW_FLOAT64 &&
         arrow_is_float(expr->args[0]->type->kind))
         expr = expr->args[0];
-    if (expr->kind != EXPR_SLOT || expr->type->kind == ARROW_DICTIONARY)
-        return NULL;
+    const struct expr *root = expr;
+    while (root->kind == EXPR_FIELD)
+        root = root->args[0];
     enum value_class class = type_class(expr->type);
-    if (class == CLASS_INT || class == CLASS_UINT || class == CLASS_FLOAT || class == CLASS_BYTES)
-        return selection->columns[expr->slot];
-    return NULL;
+    bool readable =
+        class == CLASS_INT || class == CLASS_UINT || class == CLASS_FLOAT || class == CLASS_BYTES;
+    return readable && root->kind == EXPR_SLOT && expr->type->kind != ARROW_DICTIONARY ? expr
+                                                                                       : NULL;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): the binder has checked SQL_MAX_DEPTH. */
+
+/* Returns the array of a stored_form(), and keeps the rows where it has a value. */
+static const struct arrow_array *keep_present(const struct selection *selection,
+                                              const struct expr *expr, uint32_t *rows,
+                                              size_t *count)
+{
+    const struct arrow_array *array =
+        expr->kind == EXPR_SLOT
+            ? selection->columns[expr->slot]
+            : keep_present(selection, expr->args[0], rows, count)->children[expr->variant];
+    *count = keep_valid(array, rows, *count);
+    return array;
+}
 
 /* Evaluates `count` rows, at most a run, into every `stride`th value of `out`. Taking one node over
  * many rows is several times quicker than walking the tree for each. */
@@ -204,10 +218,11 @@ static bool select_rows(const struct selection *selection, const struct expr *ex
     }
     if (expr->kind == EXPR_COMPARE && expr->args[1]->kind == EXPR_CONSTANT &&
         !expr->args[1]->constant.null) {
-        const struct arrow_array *column = comparable_column(selection, expr->args[0]);
-        if (column != NULL) {
+        const struct expr *stored = stored_form(expr->args[0]);
+        if (stored != NULL) {
+            const struct arrow_array *column = keep_present(selection, stored, rows, count);
             *count = keep_compared(column, (enum comparison)expr->variant, &expr->args[1]->constant,
-                                   rows, keep_valid(column, rows, *count));
+                                   rows, *count);
             return true;
         }
     }

@@ -1,0 +1,149 @@
+"""A LanceDB filter or projection gives Lance's answer."""
+
+import random
+
+import lance
+import lancedb
+import pyarrow as pa
+import pytest
+
+from tests.support import expressions
+from tests.support.daemon import Daemon
+from tests.support.expressions import Grammar, contents, forms
+from tests.support.raw_http import request
+
+# What LanceDB's users write.
+FORMS = r"""
+    i = 4 ; i == 4 ; i <> 4 ; i != 4 ; i > 0 ; i >= 0 ; i > 0 AND b ; i > 500 OR s = 'a' OR b
+    NOT b ; i IN (4, 0) ; i NOT IN (4, 0) ; i BETWEEN -1 AND 4 ; i IS NULL ; i IS NOT NULL
+    b IS TRUE ; b ; s LIKE 'a%' ; s ILIKE 'CAT' ; i % 2 = 0 ; true ; false ; video IS NULL
+    video IS NOT NULL ; `My Col` = 1 ; m.w = 1 ; `m`.`w` = 1 ; m['w'] = 1 ; m.Hh = 'x'
+    tags[1] = 'a' ; cap = 1 ; CAP = 1 ; _rowid = 3 ; _rowid IN (3, 0, 3) ; offset = 1 ; end = 2
+    s = 'it''s' ; dt = date '2026-01-02' ; ts = timestamp '2026-01-02 00:00:00'
+    ts < timestamp(3) '2026-01-02 00:00:00' ; tags = ['a','b'] ; d = decimal(8,3) '0.150' ; g = 0.1
+    CAST(id AS string) = '3' ; id::string = '3' ; kind = 'cat' ; lower(s) = 'cat' ; length(s) > 3
+    starts_with(s, 'a') ; contains(s, 'b') ; coalesce(i, 4) = 4 ; regexp_like(s, '^a.')
+    regexp_match(s, 'b') ; NOT regexp_match(s, 'b') ; array_has(tags, 'a')
+    array_contains(tags, 'b') ; array_has_any(tags, ['a','é']) ; array_has_all(tags, ['a','b'])
+    array_length(tags) = 2 ; ((i > 0) AND (NOT (s = 'a'))) ; bin = X'CAFE' ; i IS DISTINCT FROM 4
+"""
+# Where a literal takes the type of its column, and where it does not.
+LITERALS = """
+    0.1 = g ; g IN (0.1, 2.5) ; g BETWEEN 0.1 AND 0.15 ; NOT (g = 0.1) ; (g = 0.1) IS TRUE
+    m.r = 0.1 ; g = 0.05 + 0.05 ; f = 3 / 2 ; i8 < 127 + 1 ; (g = 0.1) = true ; g + 0 = 0.1
+    m.r IN (0.1) ; coalesce(g = 0.1, false) ; g = -(-0.1) ; i = 1.5 ; i < 3.5 ; i = 4.0 ; i8 < 1000
+    u8 IN (1, 300) ; u > -1 ; u = 9223372036854775809 ; u = 9223372036854775808.0
+    u < 18446744073709551616 ; d = 0.15 ; big = 9007199254740993 ; big = 9007199254740992.0
+    odd > 1 ; odd = 0 ; odd < 0 ; i = NULL ; tz = timestamp '2024-01-01 07:00:00'
+    ts > date '2024-01-01' ; v = [1, 2] ; li = [1, 2, 3]
+"""
+PROJECTIONS = """
+    i8 + 1 ; 1 + i8 ; (i8 + 1) * 2 ; g * 2.5 ; u - 6 ; d / 3 ; m.w + 1 ; abs(i8 + 1) ; s || 'a'
+    m.w ; CAST(i AS timestamp) ; date_trunc('day', CAST(dt AS timestamp)) ; CAST(s AS binary)
+    g = 0.1 ; CAST(u8 AS int unsigned) ; CAST(ts AS datetime) ; regexp_match(s, 'a') ; tags[1]
+    `My Col`
+"""
+# Lance refuses these too. The text after => is in blobd's message.
+MISTAKES = """
+    CASE WHEN b THEN true END => no CASE ; ts > '2020-01-01' => literal cannot stand for a value
+    n = 1 => cannot stand for ; i > '1' => cannot stand for ; i => needs a boolean
+    `cap` = 1 => cap ; nope = 1 => nope ; m.nope = 1 => nope ; i = => syntax
+"""
+
+
+class Tables:
+    def __init__(self, local: lance.LanceDataset, daemon: Daemon) -> None:
+        self.local = local
+        self.daemon = daemon
+        database = lancedb.connect("db://main", api_key="k", host_override=daemon.http_url)
+        self.remote = database.open_table("t")
+
+    def expected_ids(self, text: str) -> list[int]:
+        return self.local.to_table(filter=text, columns=["id"])["id"].to_pylist()
+
+    def ids(self, text: str) -> list[int]:
+        query = self.remote.search().where(text).select(["id"]).limit(None)
+        return query.to_arrow()["id"].to_pylist()
+
+    def check_projection(self, text: str) -> None:
+        columns = {"id": "id", "x": text}
+        answer = self.remote.search().select(columns).limit(None).to_arrow()
+        assert contents(answer["x"]) == contents(self.local.to_table(columns=columns)["x"]), text
+
+
+@pytest.fixture(scope="module")
+def tables(tmp_path_factory):
+    root = tmp_path_factory.mktemp("filters")
+    table = expressions.sample_table()
+    videos = lance.blob_array([None if row % 5 == 0 else b"x" * row for row in range(len(table))])
+    table = table.append_column("video", videos)
+    local = lance.write_dataset(table, root / "t.lance", data_storage_version="2.2")
+    with Daemon(root) as daemon:
+        yield Tables(local, daemon)
+
+
+@pytest.mark.parametrize("text", forms(FORMS + LITERALS))
+def test_a_filter_keeps_the_rows_that_lance_keeps(tables, text):
+    assert tables.ids(text) == tables.expected_ids(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "as_pylance_needs_it"),
+    [
+        ('"My Col" = 1', "`My Col` = 1"),
+        ("CAST(id AS VARCHAR) = '3'", "CAST(id AS string) = '3'"),
+    ],
+)
+def test_spellings_that_only_lancedb_sends(tables, text, as_pylance_needs_it):
+    assert tables.ids(text) == tables.expected_ids(as_pylance_needs_it) != []
+
+
+@pytest.mark.parametrize("column", ["i8", "u", "g", "f", "d", "m.w"])
+def test_a_long_list_is_read_like_a_short_one(tables, column):
+    members = ", ".join(["0.1", "0.15", "NULL", *map(str, range(-20, 300))])
+    assert tables.ids(f"{column} IN ({members})") == tables.expected_ids(f"{column} IN ({members})")
+
+
+def test_a_million_row_ids(tables):
+    odd_ids = ", ".join(map(str, range(1, 2_000_000, 2)))
+    body = {"predicate": f"_rowid IN ({odd_ids})"}
+    reply = request(tables.daemon, "POST", "/v1/table/t/count_rows/", body)
+    assert int(reply.body) == expressions.ROWS // 2
+
+
+@pytest.mark.parametrize("text", forms(PROJECTIONS))
+def test_a_projection_has_lances_type_and_values(tables, text):
+    tables.check_projection(text)
+
+
+@pytest.mark.parametrize("case", forms(MISTAKES))
+def test_a_refusal_names_its_cause_and_position(tables, case):
+    text, cause = case.split(" => ")
+    with pytest.raises((ValueError, OSError, pa.ArrowException)):
+        tables.expected_ids(text)
+    with pytest.raises(Exception, match=rf"{cause}.*\(line 1, column \d+\)"):
+        tables.ids(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [(" ", "empty"), ("video.size > 0", "a blob has no fields"), ("b) OR (b", "syntax error")],
+)
+def test_what_is_not_a_filter_is_refused(tables, text, cause):
+    with pytest.raises(Exception, match=cause):
+        tables.ids(text)
+
+
+def test_random_filters(tables):
+    grammar = Grammar(expressions.LEAVES, expressions.RULES)
+    rng = random.Random(1)
+    compared = 0
+    for _ in range(200):
+        text = grammar.make(rng, "bool", 3)
+        try:
+            expected = tables.expected_ids(text)
+        except (ValueError, OSError, pa.ArrowException):
+            continue
+        assert tables.ids(text) == expected, text
+        compared += 1
+    assert compared > 175

@@ -38,6 +38,11 @@ static struct claim *first_claim(const struct account *account)
     return CONTAINER_OF(account->claims.next, struct claim, link);
 }
 
+bool account_is_urgent(const struct account *account)
+{
+    return !list_is_empty(&account->claims) && first_claim(account)->is_urgent;
+}
+
 /* Brings `active` and the account's place among the starved up to date. */
 static void classify(struct budget *budget, struct account *account)
 {
@@ -103,7 +108,7 @@ uint64_t budget_take(struct budget *budget, struct account *account, uint64_t wa
 void budget_claim(struct budget *budget, struct account *account, struct claim *claim)
 {
     assert(claim->wanted > 0 && claim->granted == 0);
-    list_append(&account->claims, &claim->link);
+    list_append(claim->is_urgent ? account->claims.next : &account->claims, &claim->link);
     classify(budget, account);
     serve_starved(budget);
 }

@@ -34,6 +34,7 @@ struct account {
 struct claim {
     struct list link;
     uint64_t wanted;
+    bool is_urgent;   /* goes before the account's other claims, but not before other accounts */
     uint64_t granted; /* set before on_granted; the claimant's to spend or release */
     /* Runs inside whichever budget call made room, and must not call the budget. */
     void (*on_granted)(struct claim *claim);
@@ -41,6 +42,8 @@ struct claim {
 
 void budget_init(struct budget *budget, uint64_t limit, uint64_t min_grant);
 void account_init(struct account *account);
+/* True while an urgent claim waits. */
+bool account_is_urgent(const struct account *account);
 
 uint64_t budget_share(const struct budget *budget, const struct account *account);
 

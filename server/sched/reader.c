@@ -50,6 +50,9 @@ struct reader {
     uint64_t consumed_this_tick;
     bool had_news_last_tick;
     unsigned stalled_ticks;
+    /* Were ready, and were given back. The consumer may have announced them, and then the client's
+     * other readers can deliver nothing until they have come. */
+    uint64_t urgent_bytes;
 };
 
 static struct account *account_of(const struct reader *reader)
@@ -88,6 +91,7 @@ static uint64_t obtain_grant(struct reader *reader)
         reader->is_claiming = grant == 0;
     } else {
         claim->wanted = window_grant_wanted(&reader->window, reach(reader));
+        claim->is_urgent = reader->urgent_bytes > 0;
         grant = budget_take(budget, account_of(reader), claim->wanted);
         reader->is_claiming = grant == 0 && reader->window.bytes == 0;
         if (reader->is_claiming)
@@ -158,6 +162,7 @@ static void give_back(struct reader *reader, uint64_t keep)
     window_drop_tail(&reader->window, keep);
     metric_add(METRIC_BYTES_GIVEN_BACK, before - reader->window.bytes);
     reader->lookahead = max_u64(keep, reader->sched->block_size);
+    reader->urgent_bytes = max_u64(reader->urgent_bytes, reader->ready_bytes);
     reader->ready_segments = 0;
     reader->ready_bytes = 0;
     count_ready(reader);
@@ -169,11 +174,12 @@ static void give_back_if_slow(struct reader *reader)
     sched_lock(reader->sched);
     bool others_wait = budget_is_short(budget);
     bool siblings_wait = !list_is_empty(&account_of(reader)->claims);
+    bool sibling_is_urgent = account_is_urgent(account_of(reader));
     uint64_t share = budget_share(budget, account_of(reader));
     sched_unlock(reader->sched);
 
     unsigned patience = PATIENCE_OTHERWISE;
-    if (others_wait)
+    if (others_wait || sibling_is_urgent)
         patience = PATIENCE_WHEN_OTHERS_WAIT;
     else if (siblings_wait)
         patience = PATIENCE_WHEN_SIBLINGS_WAIT;
@@ -330,6 +336,7 @@ void reader_consume(struct reader *reader, uint64_t bytes)
     reader->ready_bytes -= bytes;
     reader->consumed_this_tick += bytes;
     reader->earned = min_u64(reader->earned + bytes, LOOKAHEAD_FAR);
+    reader->urgent_bytes -= min_u64(bytes, reader->urgent_bytes);
     size_t finished = 0;
     while (bytes > 0) {
         struct segment *segment = segment_at(reader, finished);

@@ -181,6 +181,19 @@ def test_what_a_stalled_client_gave_back_is_read_again(site, frame_size):
         wait_until_quiet(daemon)
 
 
+def test_a_client_with_many_batches_in_flight_resumes_promptly_after_a_pause(site):
+    with site.serve("--io-memory", "1MiB") as daemon, RawConnection(daemon.port) as connection:
+        request = read_request("large", "data", small_pieces(0)[:64])
+        streams = {connection.call(request) for _ in range(60)}
+        wait_until(lambda: daemon.metrics()["bytes_given_back_total"] > 0, "memory is given back")
+        resumed = time.monotonic()
+        while streams:
+            kind, flags, stream, _ = connection.receive()
+            if kind == HEADERS and flags & END_STREAM:
+                streams.remove(stream)
+        assert time.monotonic() - resumed < 15  # not a second for each batch
+
+
 def test_clients_that_leave_at_any_point_leak_nothing(site):
     rng = random.Random(5)
     with site.serve("--io-memory", "4MiB", *NO_CACHE) as daemon:

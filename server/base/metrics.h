@@ -28,6 +28,7 @@
     X(REQUEST_MEMORY_USED, "request_memory_used_bytes")                                            \
     X(METADATA_CACHE_USED, "metadata_cache_used_bytes")                                            \
     X(METADATA_BYTES_READ, "metadata_bytes_read_total")                                            \
+    X(SCAN_BYTES_READ, "scan_bytes_read_total")                                                    \
     X(OPEN_FILES, "open_files")                                                                    \
     X(CACHE_MEMORY_LIMIT, "cache_memory_limit_bytes")                                              \
     X(CACHE_MEMORY_USED, "cache_memory_used_bytes")                                                \

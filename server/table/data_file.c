@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/metrics.h"
+#include "sched/blocking.h"
 #include "table/bases.h"
 #include "table/files.h"
 #include "table/parallel.h"
@@ -105,8 +107,12 @@ static bool read_extent(struct lance_source *source, struct lance_extent extent,
     if (before < extent.size)
         memcpy(into + before, tail->bytes + (extent.offset + before - tail_start),
                extent.size - before);
-    return file_read(reader->place->snapshot->catalog->sched, reader->place->object, extent.offset,
-                     before, into, status);
+    const struct column_place *place = reader->place;
+    struct sched *sched = place->snapshot->catalog->sched;
+    if (!place->is_for_scan || before == 0)
+        return file_read(sched, place->object, extent.offset, before, into, status);
+    metric_add(METRIC_SCAN_BYTES_READ, before);
+    return sched_read_blocking(sched, place->object, extent.offset, before, into, status);
 }
 
 struct reads {
@@ -169,7 +175,7 @@ static bool get_metadata(struct column_reader *reader, struct status *status)
     if (reader->pages == NULL)
         return false;
     reader->column = &CONTAINER_OF(reader->pages, struct pages, entry)->column;
-    return place->may_have_items || reader->column->rows == place->fragment->rows ||
+    return place->is_for_scan || reader->column->rows == place->fragment->rows ||
            DAMAGED(status, "a column has %" PRIu64 " rows, but the manifest says %u",
                    reader->column->rows, place->fragment->rows);
 }

@@ -12,7 +12,7 @@ struct column_place {
     const struct base *base;
     struct object *object;
     uint32_t column;
-    bool may_have_items; /* so that its rows need not be the fragment's */
+    bool is_for_scan; /* then it may hold the items of lists, in place of the fragment's rows */
 };
 
 /* Fills in `place`. Its `file` is NULL if the field is null throughout the fragment; otherwise its

@@ -31,7 +31,7 @@ static struct lance_open_column *open_column(const struct lance_files *files, in
     struct open_column *column = NEW(struct open_column);
     bool ok = column_find(&projection->access, files->fragment, field, &column->file,
                           &column->place, status);
-    column->place.may_have_items = true;
+    column->place.is_for_scan = true;
     if (!ok || !column_reader_open(&column->reader, &column->place, status)) {
         meta_entry_unref(column->file);
         free(column);

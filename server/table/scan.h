@@ -8,7 +8,8 @@
 enum schema_shape {
     SCHEMA_WRITTEN, /* as its writer gave it: a blob column takes bytes or a URI */
     /* As a scan returns it. A blob column is Lance's descriptor, a struct whose type `is_blob`:
-     * kind, position, size, blob_id and blob_uri, or for a legacy blob, position and size. */
+     * kind, position, size, blob_id and blob_uri, or for a legacy blob, position and size. As in
+     * Lance, a null of file version 2.0 is not a null here, but a size of 0 at position 1. */
     SCHEMA_SCANNED,
 };
 

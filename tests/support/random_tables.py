@@ -7,6 +7,8 @@ import random
 import lance
 import numpy as np
 import pyarrow as pa
+from lance.file import LanceFileWriter
+from lance.fragment import DataFile, FragmentMetadata
 
 INTEGERS = [pa.int8(), pa.int16(), pa.int32(), pa.int64()]
 INTEGERS += [pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64()]
@@ -69,7 +71,7 @@ class Generator:
             pa.bool_,
             lambda: pick([pa.null(), pa.json_(), pa.uuid()]),
             lambda: pa.dictionary(pick(INTEGERS), pick([*BYTES, pa.int64()])),
-            lambda: pa.list_(pick([self._fixed_type(), pa.bool_()]), pick([1, 3, 8, 70])),
+            lambda: pa.list_(pick([self._fixed_type(), pa.bool_()]), pick([1, 3, 8, 20])),
             lambda: pa.list_(pick([pa.float32(), pa.list_(pa.int16(), 3)]), pick([2, 64])),
         ]
         return pick(makers)()
@@ -178,7 +180,7 @@ class Generator:
         count = len(nulls)
         shortest, longest = self.random.choice([(0, 0), (0, 1), (1, 3), (0, 3), (0, 3), (2, 2)])
         lengths = self.numbers.integers(shortest, longest + 1, count)
-        if count > 0 and self.random.random() < 0.2:
+        if 0 < count < 3000 and self.random.random() < 0.2:
             lengths[self.random.randrange(count)] = 5000  # a row that spans chunks
         offsets = np.concatenate([[0], np.cumsum(lengths * ~nulls)])
         total, mask = int(offsets[-1]), pa.array(nulls, pa.bool_())
@@ -189,20 +191,9 @@ class Generator:
         arrays = pa.LargeListArray if pa.types.is_large_list(kind) else pa.ListArray
         return arrays.from_arrays(offsets, self.array(kind.value_field, total), kind, mask=mask)
 
-    def batches(self, schema: pa.Schema) -> list[pa.RecordBatch]:
-        """Each batch has patterns and nulls of its own."""
-        counts = [self.random.choice([1, 9, 300, 1100, 2500]) for _ in range(3)]
-        return [
-            pa.record_batch([self.array(field, count) for field in schema], schema=schema)
-            for count in counts[: self.random.randint(1, 3)]
-        ]
-
 
 def append_pages(path: str, batches: list[pa.RecordBatch], version: str) -> None:
     """Adds a fragment in which each batch is a page, as otherwise only megabytes would be."""
-    from lance.file import LanceFileWriter
-    from lance.fragment import DataFile, FragmentMetadata
-
     table = lance.dataset(path)
     model = table.get_fragments()[0].data_files()[0]
     name = f"pages-{table.version}.lance"

@@ -9,16 +9,6 @@
 /* A quotient of decimals has this many more places than its dividend. */
 enum { QUOTIENT_PLACES = 4 };
 
-static int min_int(int a, int b)
-{
-    return a < b ? a : b;
-}
-
-static int max_int(int a, int b)
-{
-    return a > b ? a : b;
-}
-
 /* Cuts to the width of the type, and extends the sign if it has one. */
 static uint64_t wrap(const struct arrow_type *type, uint64_t bits)
 {

@@ -1,11 +1,6 @@
 /* DataFusion's rules for the type at which two values meet. */
 #include "sql/expr/types.h"
 
-static int max_int(int a, int b)
-{
-    return a > b ? a : b;
-}
-
 const struct arrow_type *type_timestamp(struct binder *binder, enum arrow_unit unit,
                                         const char *time_zone)
 {

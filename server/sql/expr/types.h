@@ -5,6 +5,16 @@
 
 enum { DECIMAL_MAX_PRECISION = 38 };
 
+static inline int min_int(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+static inline int max_int(int a, int b)
+{
+    return a > b ? a : b;
+}
+
 static inline bool type_is_integer(const struct arrow_type *type)
 {
     return arrow_is_signed(type->kind) || arrow_is_unsigned(type->kind);

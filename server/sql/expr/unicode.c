@@ -54,8 +54,7 @@ static uint8_t *extend(struct writer *writer, size_t size)
         uint8_t *data = sql_arena_alloc(writer->call->arena, capacity, 1, writer->call->status);
         writer->failed = data == NULL;
         if (data != NULL) {
-            slice_copy(data, (struct slice){writer->data, writer->size});
-            writer->data = data;
+            writer->data = writer->data == NULL ? data : memcpy(data, writer->data, writer->size);
             writer->capacity = capacity;
         }
     }

@@ -307,6 +307,110 @@ START_TEST(no_argument_crashes_or_leaks)
 }
 END_TEST
 
+START_TEST(no_syntax_crashes_or_leaks)
+{
+    static const char *const PREFIXES[] = {"",
+                                           "",
+                                           "",
+                                           "",
+                                           "-",
+                                           "+",
+                                           "|",
+                                           "NOT",
+                                           "EXISTS",
+                                           "interval",
+                                           "interval(3)",
+                                           "date",
+                                           "time(1)",
+                                           "a.b",
+                                           "ARRAY",
+                                           "trim",
+                                           "substring",
+                                           "extract",
+                                           "ROW",
+                                           "pg_catalog.timezone",
+                                           "sum",
+                                           "ALL",
+                                           "ANY"};
+    static const char *const OPERANDS[] = {"i",
+                                           "s",
+                                           "s.*",
+                                           "'1'",
+                                           "1",
+                                           "0x1",
+                                           "NULL",
+                                           "()",
+                                           "(s)",
+                                           "(i, s)",
+                                           "(*)",
+                                           "[]",
+                                           "[[i]]",
+                                           "(SELECT 1)",
+                                           "(s FOR 1)",
+                                           "(s SIMILAR s ESCAPE s)",
+                                           "(day FROM s)",
+                                           "(FROM s)",
+                                           "(DISTINCT i)",
+                                           "current_time",
+                                           "DEFAULT"};
+    static const char *const SUFFIXES[] = {"",
+                                           "",
+                                           "",
+                                           "",
+                                           "",
+                                           "",
+                                           "[:]",
+                                           "[1:]",
+                                           "[s]",
+                                           ".*",
+                                           ".a",
+                                           "::interval",
+                                           "::decimal(i)",
+                                           "::int[2]",
+                                           "::setof int",
+                                           "::a.b",
+                                           "DAY",
+                                           "DAY TO SECOND(1)",
+                                           "OVER ()",
+                                           "IS NORMALIZED",
+                                           "ISNULL",
+                                           "IS DOCUMENT",
+                                           "COLLATE c",
+                                           "ESCAPE '\\'",
+                                           "AND 1"};
+    static const char *const INFIXES[] = {"=",
+                                          "||",
+                                          "~",
+                                          "!~*",
+                                          "<@",
+                                          "IN",
+                                          "NOT IN",
+                                          "LIKE",
+                                          "NOT ILIKE",
+                                          "SIMILAR TO",
+                                          "BETWEEN",
+                                          "BETWEEN SYMMETRIC",
+                                          "OVERLAPS",
+                                          "OPERATOR(a.+)",
+                                          "OPERATOR(||)",
+                                          "AT TIME ZONE",
+                                          "IS DISTINCT FROM",
+                                          "OR"};
+    size_t answered = 0;
+    for (int round = 0; round < 20000; round++) {
+        char text[300];
+        int size = sprintf(text, "%s %s %s", PICK(PREFIXES), PICK(OPERANDS), PICK(SUFFIXES));
+        if (round % 4 != 0)
+            sprintf(text + (round % 4 == 1 ? size : sprintf(text, "s")), " %s %s %s %s",
+                    PICK(INFIXES), PICK(PREFIXES), PICK(OPERANDS), PICK(SUFFIXES));
+        source.dialect = round % 3 == 0 ? SQL_LANCE : SQL_DATAFUSION;
+        answered += try_bind(text) != NULL;
+        forget();
+    }
+    ck_assert_uint_gt(answered, 200);
+}
+END_TEST
+
 UNIT_MAIN("sql/expr", a_column_is_compared_as_it_is_stored, equality_sees_through_spelling_only,
           folding_leaves_errors_and_chance_for_later, selecting_a_batch_equals_evaluating_each_row,
-          no_argument_crashes_or_leaks)
+          no_argument_crashes_or_leaks, no_syntax_crashes_or_leaks)

@@ -112,6 +112,14 @@ START_TEST(every_way_to_nest_is_bounded)
         char *text = nest(SHAPES[i][0], SHAPES[i][1], SHAPES[i][2], 100);
         ck_assert_msg(parse(text, SQL_DATAFUSION) != NULL, "shape %zu: %s", i, status.message);
         free(text);
+        /* The deepest that the token pass lets by must not overflow the stack. */
+        for (size_t count = SQL_MAX_TREE_DEPTH;; count -= count / 16) {
+            text = nest(SHAPES[i][0], SHAPES[i][1], SHAPES[i][2], count);
+            bool parsed = parse(text, SQL_DATAFUSION) != NULL;
+            free(text);
+            if (parsed)
+                break;
+        }
         text = nest(SHAPES[i][0], SHAPES[i][1], SHAPES[i][2], 200000);
         ck_assert_ptr_null(parse(text, SQL_DATAFUSION));
         ck_assert_msg(strstr(status.message, "too deeply") != NULL, "%zu: %s", i, status.message);

@@ -34,10 +34,5 @@ struct expr *expr_start(struct binder *binder, kernel_fn *kernel, const struct a
 /* Folds it if it can. An error is left for evaluation, which may never reach it. */
 const struct expr *expr_finish(struct binder *binder, struct expr *expr);
 
-static inline bool expr_is_null(const struct expr *expr)
-{
-    return expr->kind == EXPR_CONSTANT && expr->constant.null;
-}
-
 /* True if `expr` is a constant text that spells `word`, in any case. */
 bool expr_spells(const struct expr *expr, const char *word);

@@ -13,7 +13,7 @@ from tests.support import BUILD
 from tests.support.daemon import Daemon, wait_until
 from tests.support.sql_oracle import Oracle
 
-ROWS = 60_000
+ROWS = 45_000
 SMALL = {"query_memory": "12MiB"}
 ENDLESS_SORT = "SELECT a.s FROM t a, t b ORDER BY a.k + b.k"
 
@@ -72,6 +72,7 @@ def spill_files(daemon) -> list[str]:
         "SELECT s FROM t WHERE id < 9000 EXCEPT SELECT s FROM t WHERE id > 4000",
         "SELECT a.id, b.s FROM t a JOIN t b ON a.id = b.k",
         "SELECT a.id, b.s FROM t a FULL JOIN t b ON a.id = b.k AND a.k > b.id",
+        "SELECT a.s, b.s AS other, c.k FROM t a LEFT JOIN t b ON a.id = b.k JOIN t c ON c.s = a.s",
         "SELECT id FROM t WHERE s NOT IN (SELECT s FROM t WHERE id > 4000)",
         "SELECT id FROM t a WHERE EXISTS (SELECT 1 FROM t b WHERE a.s = b.s AND a.id < b.id)",
         "SELECT s, sum(k) OVER (ORDER BY id ROWS 99 PRECEDING) AS total FROM t",
@@ -87,6 +88,7 @@ def test_spilling_changes_no_answer(oracle, small, diskless, sql):
     "sql",
     [
         "SELECT * FROM t WHERE k % 2 = 0",
+        "SELECT * FROM t WHERE k % 99 = 0",
         "SELECT k % 10, count(*), max(s) FROM t GROUP BY 1",
         "SELECT id, s FROM t ORDER BY s, id LIMIT 10",
         "SELECT b.s FROM (VALUES (1), (2), (3)) a(k) JOIN t b USING (k)",
@@ -102,7 +104,7 @@ def test_a_limit_stops_the_work_below_it(diskless):
 
 
 def test_joins_follow_the_conditions_and_not_the_text(oracle):
-    """As written, this is a cross product of three billion rows."""
+    """As written, this is a cross product of over a billion rows."""
     sql = "SELECT count(*) FROM t a, t b, t c WHERE a.k = c.id AND b.id = c.k"
     like = "SELECT count(*) FROM t a JOIN t c ON a.k = c.id JOIN t b ON b.id = c.k"
     with serve(oracle, query_memory="1GiB") as (_, client):

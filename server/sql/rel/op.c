@@ -94,20 +94,22 @@ static struct op *build_product(struct run *run, struct rels factors, bool is_re
     if (factors.count == 1)
         return op_build(run, factors.items[0], is_repeated);
     struct op *right = op_build(run, factors.items[--factors.count], true);
-    struct op *left = build_product(run, factors, is_repeated);
-    return join_op_new(REL_PRODUCT, left, (struct slots){0}, right, (struct slots){0});
+    struct join join = {.kind = REL_PRODUCT, .is_repeated = is_repeated};
+    join.left_slots = rel_used_slots(run, &(struct rel){.children = factors});
+    return join_op_new(build_product(run, factors, is_repeated), right, &join);
 }
 
 static struct op *build_outer_join(struct run *run, struct rel *rel, bool is_repeated)
 {
     struct rel *left = rel->children.items[0];
     struct rel *right = rel->children.items[1];
-    struct slots left_slots = rel_used_slots(run, left);
-    struct slots right_slots = rel_used_slots(run, right);
+    struct join join = {
+        .kind = rel->kind, .right_slots = rel_used_slots(run, right), .is_repeated = is_repeated};
     struct op *inner = rel->kind == REL_FULL_JOIN
                            ? build_lookup(run, right, right->conditions, rel->exprs, true)
                            : op_build(run, right, true);
-    return join_op_new(rel->kind, op_build(run, left, is_repeated), left_slots, inner, right_slots);
+    join.left_slots = rel_used_slots(run, left);
+    return join_op_new(op_build(run, left, is_repeated), inner, &join);
 }
 
 static struct op *build_compute(struct run *run, struct rel *rel, bool is_repeated)

@@ -81,6 +81,13 @@ struct lookup {
 };
 
 struct op *lookup_op_new(struct op *input, const struct lookup *plan);
+
+struct join {
+    enum rel_kind kind;
+    struct slots left_slots;  /* that the right side or anything later reads */
+    struct slots right_slots; /* that an outer join makes null */
+    bool is_repeated;
+};
+
 /* Starts `right` again for each row of `left`. For a full join it is a lookup. */
-struct op *join_op_new(enum rel_kind kind, struct op *left, struct slots left_slots,
-                       struct op *right, struct slots right_slots);
+struct op *join_op_new(struct op *left, struct op *right, const struct join *plan);

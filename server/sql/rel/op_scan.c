@@ -1,11 +1,13 @@
 /* Reads a table a batch at a time, and filters and limits whole batches.
  *
  * Under a filter, a wide column that the filter does not read is left out of the scan and taken
- * afterwards, for the rows that passed. */
+ * afterwards, for the rows that passed, for as long as those are few. */
 #include "sql/rel/op.h"
 
 /* A batch is filtered in pieces, so that a slow filter can be cancelled and a limit stops it. */
 enum { PIECE_ROWS = 1024 };
+/* Taking more than one row in this many was measured to cost more than scanning them all. */
+enum { SPARSE_RATIO = 16 };
 
 /* The columns that one struct scan reads. */
 struct reader {
@@ -30,6 +32,7 @@ struct scan_op {
     size_t wanted_count;       /* of the early slots; the others are only for the conditions */
     struct buffer selection;   /* the rows of the early batch that passed, as uint32_t */
     size_t selected, sent;
+    uint64_t rows_read, rows_taken;
 
     struct arrow_array **taken; /* the early columns, cut down to the current rows */
     size_t length, position;    /* of the current rows */
@@ -85,7 +88,7 @@ static enum step read_batch(struct run *run, struct reader *reader)
 static bool open_early(struct scan_op *self)
 {
     struct run *run = self->op.run;
-    struct row_range range = ALL_ROWS;
+    struct row_range range = {self->rows_read, QUERY_NO_LIMIT};
     if (self->conditions.count == 0) {
         range = self->range;
         self->range.offset = 0;
@@ -113,6 +116,7 @@ static bool open_late(struct scan_op *self)
     const struct arrow_array *addresses = self->early.batch->children[self->early.slots.count];
     for (size_t i = 0; i < count; i++)
         keys[i] = arrow_uint(addresses, selected_rows(self)[self->sent + i]);
+    self->rows_taken += count;
     struct scan_options options = options_for(run, &self->late, ALL_ROWS);
     scan_free(self->late.scan);
     self->late.scan = scan_take(self->snapshot, &options, ROW_BY_ADDRESS, keys, count,
@@ -137,6 +141,7 @@ static bool select_piece(struct scan_op *self, size_t first, uint32_t *rows, siz
 static bool select_rows(struct scan_op *self)
 {
     size_t length = self->early.batch->length;
+    self->rows_read += length;
     self->selection.size = 0;
     uint32_t *rows = run_extend(self->op.run, &self->selection, length * sizeof *rows);
     if (rows == NULL)
@@ -199,11 +204,29 @@ static void scan_release(struct op *op)
     run_release(op->run, &self->selection);
 }
 
+/* Has the scan open again where it is, with the late columns as its first. */
+static void stop_taking(struct scan_op *self)
+{
+    struct run *run = self->op.run;
+    close_reader(run, &self->early);
+    close_reader(run, &self->late);
+    self->wanted_count += self->late.slots.count;
+    for (size_t i = 0; i < self->early.slots.count; i++) {
+        PUSH(&run->arena, self->late.columns, self->early.columns.items[i]);
+        PUSH(&run->arena, self->late.slots, self->early.slots.items[i]);
+    }
+    self->early = self->late;
+    self->late = (struct reader){0};
+}
+
 enum step scan_op_next_batch(struct op *op, size_t *rows)
 {
     struct scan_op *self = (struct scan_op *)op;
     drop_taken(self);
     while (self->sent == self->selected) {
+        if (self->late.columns.count > 0 && !self->has_keys &&
+            self->rows_taken > self->rows_read / SPARSE_RATIO)
+            stop_taking(self);
         enum step step = STEP_END;
         if (self->range.limit > 0)
             step = self->early.scan != NULL || open_early(self) ? read_batch(op->run, &self->early)
@@ -370,6 +393,6 @@ struct op *scan_op_new(struct run *run, const struct rel *rel, struct exprs cond
     if (self->has_keys && self->keys.count == 0)
         self->range.limit = 0;
     choose_columns(self, rel);
-    self->taken = SQL_NEW_ARRAY(&run->arena, struct arrow_array *, self->wanted_count);
+    self->taken = SQL_NEW_ARRAY(&run->arena, struct arrow_array *, rel->outputs.count);
     return &self->op;
 }

@@ -75,20 +75,25 @@ static bool bind_bytes(struct row_store *store, sqlite3_stmt *statement, int ind
     return spill_ok(&store->_db, result);
 }
 
+bool row_store_has_room(const struct row_store *store)
+{
+    return store->_db.handle == NULL &&
+           (store->count < MIN_ROWS_IN_MEMORY || run_has_room(store->_table.run));
+}
+
 bool row_store_add(struct row_store *store, struct slice key, struct slice row)
 {
     struct spill_db *db = &store->_db;
     end_search(store);
-    if (db->handle == NULL) {
-        if (store->count < MIN_ROWS_IN_MEMORY || run_has_room(store->_table.run))
-            return add_in_memory(store, key, row);
-        if (!open_database(store))
-            return false;
-    }
+    if (row_store_has_room(store))
+        return add_in_memory(store, key, row);
+    if (db->handle == NULL && !open_database(store))
+        return false;
     sqlite3_reset(store->_insert);
     sqlite3_bind_int64(store->_insert, 1, (sqlite3_int64)store->count++);
-    return spill_account(db, key.size + row.size) && bind_bytes(store, store->_insert, 2, key) &&
-           bind_bytes(store, store->_insert, 3, row) && spill_ok(db, sqlite3_step(store->_insert));
+    return spill_account(db, key.size + row.size, key.size) &&
+           bind_bytes(store, store->_insert, 2, key) && bind_bytes(store, store->_insert, 3, row) &&
+           spill_ok(db, sqlite3_step(store->_insert));
 }
 
 /* Not until the first search: sorting the keys once beats placing them one by one. */

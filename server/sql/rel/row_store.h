@@ -24,6 +24,8 @@ void row_store_init(struct row_store *store, struct run *run);
 /* Leaves it empty and usable. */
 void row_store_clear(struct row_store *store);
 
+/* Whether the next row would stay in memory. */
+bool row_store_has_room(const struct row_store *store);
 /* Copies both, and ends the search in progress. */
 bool row_store_add(struct row_store *store, struct slice key, struct slice row);
 

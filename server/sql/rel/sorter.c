@@ -97,7 +97,7 @@ static int input_column(sqlite3_vtab_cursor *cursor, sqlite3_context *context, i
     bool ok = column == COLUMN_KEY
                   ? make_key(sorter, &bytes)
                   : run_pack(sorter->input->run, sorter->carried, &sorter->_scratch, &bytes);
-    if (!ok || !spill_account(&sorter->_db, bytes.size))
+    if (!ok || !spill_account(&sorter->_db, bytes.size, bytes.size))
         return SQLITE_ERROR;
     sqlite3_result_blob64(context, bytes.data, bytes.size, SQLITE_STATIC);
     return SQLITE_OK;
@@ -155,7 +155,7 @@ bool sorter_restore(struct sorter *sorter, struct sql_arena *scratch)
 void sorter_reset(struct sorter *sorter)
 {
     sqlite3_reset(sorter->_statement);
-    sorter->_db.bytes_in = 0;
+    sorter->_db.bytes_in = sorter->_db.bytes_sorted = 0;
 }
 
 void sorter_clear(struct sorter *sorter)

@@ -9,7 +9,8 @@
 
 #include "base/alloc.h"
 
-#define MIN_CACHE MIB /* SQLite's sorter takes this much whatever it is told */
+#define MIN_CACHE (256 * KIB)
+#define MIN_SORTER MIB /* SQLite's sorter takes this much whatever it is told */
 #define MAX_CACHE (32 * MIB)
 #define CONNECTION_SIZE (192 * KIB)
 /* A merge holds a row from each of 16 runs, in buffers that grow by doubling. */
@@ -216,7 +217,7 @@ bool spill_open(struct spill_db *db, struct run *run)
     uint64_t left = run->memory.limit - min_u64(run->memory.used, run->memory.limit);
     *db = (struct spill_db){.run = run, .cache_size = clamp_u64(left / 32, MIN_CACHE, MAX_CACHE)};
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_PRIVATECACHE;
-    if (!spill_account(db, 0) ||
+    if (!spill_account(db, 0, 0) ||
         !spill_ok(db, sqlite3_open_v2("", &db->handle, flags, run->spill->name)))
         return false;
     sqlite3_progress_handler(db->handle, 10000, should_stop, run);
@@ -241,12 +242,15 @@ void spill_close(struct spill_db *db)
 
 /* SQLite has one allocator for the process, so its use is bounded here and not counted there: a
  * page cache and a sorter, each up to the cache's size, and the rows that a merge holds. */
-bool spill_account(struct spill_db *db, size_t row_size)
+bool spill_account(struct spill_db *db, size_t size, size_t sorted_size)
 {
-    db->bytes_in += row_size + 32;
-    db->largest_row = max_u64(db->largest_row, row_size);
-    uint64_t most = 2 * db->cache_size + ROWS_IN_A_MERGE * db->largest_row;
-    return run_recharge(db->run, &db->charged, CONNECTION_SIZE + min_u64(4 * db->bytes_in, most));
+    db->bytes_in += size + 32;
+    db->bytes_sorted += sorted_size + 32;
+    db->largest_row = max_u64(db->largest_row, size);
+    uint64_t pages = min_u64(2 * db->bytes_in, db->cache_size);
+    uint64_t sorter = min_u64(2 * db->bytes_sorted, max_u64(db->cache_size, MIN_SORTER));
+    uint64_t merge = min_u64(2 * db->bytes_in, ROWS_IN_A_MERGE * db->largest_row);
+    return run_recharge(db->run, &db->charged, CONNECTION_SIZE + pages + sorter + merge);
 }
 
 bool spill_ok(struct spill_db *db, int result)

@@ -12,7 +12,7 @@ struct spill_db {
     sqlite3 *handle;
     struct run *run;
     uint64_t cache_size;
-    uint64_t bytes_in;
+    uint64_t bytes_in, bytes_sorted;
     uint64_t largest_row;
     uint64_t charged;
 };
@@ -24,8 +24,9 @@ void spill_close(struct spill_db *db);
 /* Once every database of the query is closed. */
 void spill_free(struct run *run);
 
-/* Call before handing over a row: charges what SQLite's heap can come to with it. */
-bool spill_account(struct spill_db *db, size_t row_size);
+/* Call before handing over a row: charges what SQLite's heap can come to with it.
+ * `sorted_size` is the part of the row that passes through a sort. */
+bool spill_account(struct spill_db *db, size_t size, size_t sorted_size);
 
 /* True for SQLITE_OK, SQLITE_ROW and SQLITE_DONE. Otherwise the run has a status. */
 bool spill_ok(struct spill_db *db, int result);

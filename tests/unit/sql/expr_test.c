@@ -40,6 +40,7 @@ static bool resolve(struct expr_scope *scope, struct binder *from, const struct 
 static const struct expr *try_bind(const char *text)
 {
     struct expr_scope scope = {.resolve = resolve};
+    REQUIRE(text != NULL);
     source.text = text;
     source.size = strlen(text);
     const PgQuery__Node *node = sql_parse_expression(&source, &arena, &status);

@@ -92,6 +92,16 @@ static bool read_on(struct warm *warm, const struct batch_result *batch)
     return true;
 }
 
+/* A local table always has the kernel's page cache. */
+static bool check_for_cache(struct warm *warm)
+{
+    if (snapshot_info(warm->progress.snapshot)->is_remote &&
+        sched_cache_capacity(warm->env->sched) == 0)
+        return FAIL(&warm->progress.status, STATUS_FAILED_PRECONDITION,
+                    "the server has no cache to fill: give it --cache-memory or --cache-disk");
+    return true;
+}
+
 static void step(struct task *task)
 {
     struct warm *warm = CONTAINER_OF(task, struct warm, step);
@@ -103,7 +113,8 @@ static void step(struct task *task)
         progress->status = batch->status;
     else if (progress->snapshot == NULL)
         progress->snapshot = snapshot_ref(batch->snapshot);
-    progress->is_over = progress->status.code != STATUS_OK || !read_on(warm, batch);
+    progress->is_over =
+        progress->status.code != STATUS_OK || !check_for_cache(warm) || !read_on(warm, batch);
     if (progress->is_over)
         end_batch(warm);
     warm->notify(warm->context);

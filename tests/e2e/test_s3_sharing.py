@@ -204,6 +204,13 @@ def test_batches_are_exact_when_one_request_in_ten_fails(site):
         assert daemon.metrics()["s3_retries_total"] > 10
 
 
+def test_warm_is_refused_without_a_cache(site):
+    with serve(site, *NO_CACHE) as daemon:
+        result = daemon.ctl("warm", "t", "data")
+        assert result.returncode == 1 and b"no cache to fill" in result.stderr
+        assert gets(site) == (0, 0)
+
+
 @pytest.mark.parametrize("flags", [(), (*DISK_CACHE, *NO_CACHE, "--io-memory", "8MiB")], ids=str)
 def test_warm_fills_the_cache(site, flags):
     with serve(site, *flags) as daemon:

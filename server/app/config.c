@@ -219,6 +219,9 @@ bool config_finish(struct config *config, struct status *status)
     fit_to_machine(config);
 
     for (size_t i = 0; i < config->database_count; i++) {
+        if (text_ends_with(config->databases[i].root, ".lance"))
+            log_warning("%s looks like a table, but a root is the directory that holds the tables",
+                        config->databases[i].root);
         if (!check_readable(config, config->databases[i].root, "root", status))
             return false;
     }

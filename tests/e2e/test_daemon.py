@@ -79,6 +79,11 @@ def test_a_bad_file_is_explained(tmp_path, content, message):
     assert status == 2 and message in text
 
 
+def test_a_table_given_as_the_root_gets_a_warning(tmp_path):
+    status, text = blobd_says(tmp_path, "--check", "--root", f"{SAMPLES}/videos.lance/")
+    assert status == 0 and "videos.lance looks like a table" in text
+
+
 def test_a_syntax_error_does_not_show_a_secret(tmp_path):
     status, text = check_file(tmp_path, b'{"s3": {"secret_access_key" "hunter2"}}')
     assert status == 2 and "line 1" in text and "hunter2" not in text

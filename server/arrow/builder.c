@@ -3,52 +3,19 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "arrow/builder_internal.h"
 #include "base/alloc.h"
-#include "base/hashmap.h"
-
-/* A dictionary up to this size is passed on whole, which keeps its order and costs no hashing. Of a
- * larger one, an array carries only the values that it uses. */
-#define SHARED_DICTIONARY_LIMIT (256 * KIB)
-
-static const char NO_MEMORY[] = "there is not enough memory";
-
-struct arrow_builder {
-    const struct arrow_type *type;
-    struct arrow_builder *root; /* holds `failure` for the whole tree */
-    const char *failure;
-    size_t length;
-    size_t null_count;
-    struct buffer validity; /* empty until the first null */
-    struct buffer offsets;  /* empty until the first element */
-    struct buffer values;
-    /* A dictionary's indices point into `shared` if that is set, and otherwise into the child. */
-    struct arrow_array *shared;
-    uint32_t *slots; /* a hash table: 1 + a position in the child, or 0 */
-    size_t slot_count;
-    struct arrow_builder *children[];
-};
-
-static bool has_failed(const struct arrow_builder *builder)
-{
-    return builder->root->failure != NULL;
-}
-
-static void fail(struct arrow_builder *builder, const char *reason)
-{
-    if (!has_failed(builder))
-        builder->root->failure = reason;
-}
 
 /* Adds `count` elements of `width` bytes for the caller to fill, or returns NULL. */
 static inline void *extend(struct arrow_builder *builder, struct buffer *buffer, size_t count,
                            size_t width)
 {
     size_t size;
-    if (has_failed(builder))
+    if (builder_has_failed(builder))
         return NULL;
     if (__builtin_mul_overflow(count, width, &size) ||
         (size >= buffer->capacity - buffer->size && !buffer_reserve(buffer, size))) {
-        fail(builder, NO_MEMORY);
+        builder_fail(builder, BUILDER_NO_MEMORY);
         return NULL;
     }
     buffer->size += size;
@@ -75,7 +42,7 @@ static void *extend_offsets(struct arrow_builder *builder, size_t count, size_t 
 {
     size_t width = builder->type->width;
     if (width == 4 && end > INT32_MAX)
-        fail(builder, "its 32-bit offsets overflow");
+        builder_fail(builder, "its 32-bit offsets overflow");
     if (builder->offsets.size == 0)
         extend_zeros(builder, &builder->offsets, 1, width);
     return extend(builder, &builder->offsets, count, width);
@@ -120,7 +87,7 @@ static inline uint8_t *advance(struct arrow_builder *builder, size_t count, size
     return has_bitmap && nulls > 0 ? builder->validity.data : NULL;
 }
 
-static void append_plain_bytes(struct arrow_builder *builder, struct slice value)
+void builder_append_bytes(struct arrow_builder *builder, struct slice value)
 {
     assert(builder->type->layout == ARROW_LAYOUT_BYTES || value.size == builder->type->width);
     void *into = extend(builder, &builder->values, value.size, 1);
@@ -131,115 +98,11 @@ static void append_plain_bytes(struct arrow_builder *builder, struct slice value
     advance(builder, 1, 0);
 }
 
-static void append_plain_bool(struct arrow_builder *builder, bool value)
+void builder_append_bool(struct arrow_builder *builder, bool value)
 {
     if (extend_bits(builder, &builder->values, 1) && value)
         bit_set(builder->values.data, builder->length);
     advance(builder, 1, 0);
-}
-
-/* Dictionaries. A value is known by its bytes, a bool by one byte. */
-
-static struct slice bool_bytes(bool value)
-{
-    static const uint8_t BYTES[] = {0, 1};
-    return (struct slice){&BYTES[value], 1};
-}
-
-static struct slice entry_bytes(const struct arrow_array *entries, size_t i)
-{
-    return entries->type->kind == ARROW_BOOL ? bool_bytes(arrow_bool(entries, i))
-                                             : arrow_bytes(entries, i);
-}
-
-static struct slice built_entry(const struct arrow_builder *entries, size_t i)
-{
-    struct arrow_array view = {
-        .type = entries->type, .offsets = entries->offsets.data, .values = entries->values.data};
-    return entry_bytes(&view, i);
-}
-
-/* The slot that has the value, or the free one where it belongs. */
-static uint32_t *find_slot(const struct arrow_builder *builder, struct slice value)
-{
-    for (size_t at = hash_bytes(value.data, value.size);; at++) {
-        uint32_t *slot = &builder->slots[at & (builder->slot_count - 1)];
-        if (*slot == 0)
-            return slot;
-        struct slice entry = built_entry(builder->children[0], *slot - 1);
-        if (entry.size == value.size &&
-            (value.size == 0 || memcmp(entry.data, value.data, value.size) == 0))
-            return slot;
-    }
-}
-
-static bool grow_slots(struct arrow_builder *builder)
-{
-    const struct arrow_builder *entries = builder->children[0];
-    free(builder->slots);
-    builder->slot_count = max_u64(2 * builder->slot_count, 64);
-    builder->slots = calloc(builder->slot_count, sizeof *builder->slots);
-    if (builder->slots == NULL) {
-        fail(builder, NO_MEMORY);
-        return false;
-    }
-    for (size_t i = 0; i < entries->length; i++)
-        *find_slot(builder, built_entry(entries, i)) = (uint32_t)i + 1;
-    return true;
-}
-
-/* Where the value is in the child, which gets it if it is new. */
-static uint64_t intern(struct arrow_builder *builder, struct slice value)
-{
-    struct arrow_builder *entries = builder->children[0];
-    if (has_failed(builder) || (2 * entries->length >= builder->slot_count && !grow_slots(builder)))
-        return 0;
-    uint32_t *slot = find_slot(builder, value);
-    if (*slot != 0)
-        return *slot - 1;
-    uint64_t bits = min_u64(8 * builder->type->width - arrow_is_signed(builder->type->index), 31);
-    if (entries->length >> bits != 0)
-        fail(builder, "it has more distinct values than its indices can count");
-    if (entries->type->kind == ARROW_BOOL)
-        append_plain_bool(entries, value.data[0] != 0);
-    else
-        append_plain_bytes(entries, value);
-    *slot = (uint32_t)entries->length;
-    return *slot - 1;
-}
-
-/* Makes the indices so far point into the child. */
-static void stop_sharing(struct arrow_builder *builder)
-{
-    size_t width = builder->type->width;
-    for (size_t i = 0; i < builder->length && !has_failed(builder); i++) {
-        if (builder->null_count > 0 && !bit_get(builder->validity.data, i))
-            continue;
-        uint64_t index = 0;
-        memcpy(&index, builder->values.data + i * width, width);
-        index = intern(builder, entry_bytes(builder->shared, index));
-        memcpy(builder->values.data + i * width, &index, width);
-    }
-    arrow_array_unref(builder->shared);
-    builder->shared = NULL;
-}
-
-static void append_entry(struct arrow_builder *builder, struct slice value)
-{
-    if (builder->shared != NULL)
-        stop_sharing(builder);
-    uint64_t index = intern(builder, value);
-    append_plain_bytes(builder, (struct slice){(const uint8_t *)&index, builder->type->width});
-}
-
-/* True if the array's indices can be copied as they are. */
-static bool share_dictionary(struct arrow_builder *builder, const struct arrow_array *array)
-{
-    if (builder->shared == NULL && builder->children[0]->length == 0 &&
-        array->children[0]->length > 0 &&
-        arrow_values_size(array->children[0]) <= SHARED_DICTIONARY_LIMIT)
-        builder->shared = arrow_array_ref(array->children[0]);
-    return builder->shared == array->children[0];
 }
 
 /* Single values. */
@@ -247,17 +110,17 @@ static bool share_dictionary(struct arrow_builder *builder, const struct arrow_a
 void arrow_append_bytes(struct arrow_builder *builder, struct slice value)
 {
     if (builder->type->kind == ARROW_DICTIONARY)
-        append_entry(builder, value);
+        dictionary_append(builder, value);
     else
-        append_plain_bytes(builder, value);
+        builder_append_bytes(builder, value);
 }
 
 void arrow_append_bool(struct arrow_builder *builder, bool value)
 {
     if (builder->type->kind == ARROW_DICTIONARY)
-        append_entry(builder, bool_bytes(value));
+        dictionary_append(builder, (struct slice){&(uint8_t){value}, 1});
     else
-        append_plain_bool(builder, value);
+        builder_append_bool(builder, value);
 }
 
 static size_t value_width(const struct arrow_builder *builder)
@@ -361,6 +224,8 @@ static void gather_values(struct arrow_builder *builder, const struct arrow_arra
 static void gather_bytes(struct arrow_builder *builder, const struct arrow_array *array,
                          const uint32_t *rows, size_t count)
 {
+    enum { SHORT = 16 };
+    const uint8_t *source_end = (const uint8_t *)array->values + arrow_values_size(array);
     size_t end = builder->values.size, size = 0;
     for (size_t i = 0; i < count; i++)
         size += arrow_bytes(array, rows[i]).size;
@@ -369,7 +234,12 @@ static void gather_bytes(struct arrow_builder *builder, const struct arrow_array
         return;
     for (size_t i = 0; i < count; i++) {
         struct slice value = arrow_bytes(array, rows[i]);
-        memcpy(builder->values.data + end, value.data, value.size);
+        /* A copy of a constant size is inlined. The next value overwrites what was too much. */
+        if (value.size <= SHORT && source_end - value.data >= SHORT &&
+            builder->values.capacity - end >= SHORT)
+            memcpy(builder->values.data + end, value.data, SHORT);
+        else
+            memcpy(builder->values.data + end, value.data, value.size);
         end += value.size;
         store_offset(offsets, array->type->width, i, end);
     }
@@ -397,7 +267,7 @@ void arrow_append_nulls(struct arrow_builder *builder, size_t count)
         break;
     case ARROW_LAYOUT_FIXED_LIST:
         if (__builtin_mul_overflow(count, type->list_size, &items))
-            fail(builder, NO_MEMORY);
+            builder_fail(builder, BUILDER_NO_MEMORY);
         else
             arrow_append_nulls(builder->children[0], items);
         break;
@@ -409,17 +279,6 @@ void arrow_append_nulls(struct arrow_builder *builder, size_t count)
     advance(builder, count, count);
 }
 
-static void merge_range(struct arrow_builder *builder, const struct arrow_array *array,
-                        size_t first, size_t count)
-{
-    for (size_t i = first; i < first + count; i++) {
-        if (arrow_is_null(array, i))
-            arrow_append_nulls(builder, 1);
-        else
-            append_entry(builder, entry_bytes(array->children[0], arrow_uint(array, i)));
-    }
-}
-
 void arrow_append_range(struct arrow_builder *builder, const struct arrow_array *array,
                         size_t first, size_t count)
 {
@@ -427,8 +286,8 @@ void arrow_append_range(struct arrow_builder *builder, const struct arrow_array 
     assert(type->kind == array->type->kind && range_fits(first, count, array->length));
     if (count == 0)
         return;
-    if (type->kind == ARROW_DICTIONARY && !share_dictionary(builder, array)) {
-        merge_range(builder, array, first, count);
+    if (type->kind == ARROW_DICTIONARY && !dictionary_share(builder, array)) {
+        dictionary_merge(builder, array, first, count);
         return;
     }
     size_t nulls = type->kind == ARROW_NULL ? count : 0;
@@ -465,7 +324,7 @@ void arrow_append_rows(struct arrow_builder *builder, const struct arrow_array *
     if (count == 0)
         return;
     if (type->layout == ARROW_LAYOUT_FIXED ||
-        (type->kind == ARROW_DICTIONARY && share_dictionary(builder, array))) {
+        (type->kind == ARROW_DICTIONARY && dictionary_share(builder, array))) {
         gather_values(builder, array, rows, count);
     } else if (type->layout == ARROW_LAYOUT_BYTES) {
         gather_bytes(builder, array, rows, count);

@@ -83,12 +83,12 @@ struct arrow_type {
     enum arrow_layout layout;
     uint32_t width;
     uint32_t list_size;
+    uint32_t depth;        /* 0 without children */
     enum arrow_unit unit;  /* times, timestamps and durations */
     const char *time_zone; /* timestamps; NULL if there is none */
     int precision, scale;  /* decimals */
     enum arrow_kind index; /* dictionaries: an integer kind. The one child has the values' type. */
     bool is_blob;          /* a struct that describes where a blob is, in place of its bytes */
-    uint32_t depth;        /* 0 without children */
     const struct arrow_field *children;
     size_t child_count;
     struct refcount refs;

@@ -14,11 +14,6 @@ bool lance_spend(struct lance_budget *budget, uint64_t count, uint64_t size, str
                 "decoding needs more than the limit of %" PRIu64 " MiB", budget->limit / MIB);
 }
 
-bool lance_no_memory(struct status *status)
-{
-    return FAIL(status, STATUS_RESOURCE_EXHAUSTED, "there is no memory to decode into");
-}
-
 void *lance_alloc(struct lance_budget *budget, uint64_t count, uint64_t size, struct status *status)
 {
     if (!lance_spend(budget, count, size, status))

@@ -25,4 +25,7 @@ void *lance_extend(struct lance_budget *budget, struct buffer *buffer, uint64_t 
                    uint64_t size, struct status *status);
 
 /* Fails as the functions above do when malloc() has. */
-bool lance_no_memory(struct status *status);
+static inline bool lance_no_memory(struct status *status)
+{
+    return FAIL(status, STATUS_RESOURCE_EXHAUSTED, "there is no memory to decode into");
+}

@@ -52,7 +52,7 @@ static uint8_t *copy_bits(struct input *input, struct slice bits, size_t count)
         return NULL;
     }
     uint8_t *copy = lance_alloc_bits(input->budget, count, input->status);
-    if (copy != NULL && count > 0)
+    if (copy != NULL && bits.data != NULL)
         memcpy(copy, bits.data, bitmap_size(count));
     return copy;
 }
@@ -194,7 +194,8 @@ static struct arrow_array *decode(struct input *input, const struct lance_encodi
 
     struct buffer plain = {0};
     struct arrow_array *array = NULL;
-    if (lance_decompress(encoding->compression, buffer, &plain, input->budget, input->status))
+    if (lance_decompress(encoding->compression, buffer, &plain, input->budget, input->status) &&
+        (plain.data != NULL || lance_cut_short(input->status)))
         array = decode_plain(input, encoding, (struct slice){plain.data, plain.size}, count);
     buffer_clear(&plain);
     return array;

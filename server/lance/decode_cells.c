@@ -12,7 +12,7 @@ struct cells {
     struct status *status;
 };
 
-static bool take_fixed(const struct cells *cells, size_t size, uint8_t *into)
+static inline bool take_sized(const struct cells *cells, size_t size, uint8_t *into)
 {
     for (size_t i = 0; size > 0 && i < cells->count; i++, into += size) {
         struct slice part;
@@ -24,6 +24,21 @@ static bool take_fixed(const struct cells *cells, size_t size, uint8_t *into)
             return lance_cut_short(cells->status);
     }
     return true;
+}
+
+static bool take_fixed(const struct cells *cells, size_t size, uint8_t *into)
+{
+    /* With a constant size, each copy is one instruction. */
+    switch (size) {
+    case 1:
+        return take_sized(cells, 1, into);
+    case 4:
+        return take_sized(cells, 4, into);
+    case 8:
+        return take_sized(cells, 8, into);
+    default:
+        return take_sized(cells, size, into);
+    }
 }
 
 /* `each` bits from every cell, where they are packed or take a byte each. */

@@ -53,12 +53,6 @@ struct message {
     struct pb_field in[ENCODING_END];
 };
 
-bool lance_wrong_type(const struct arrow_type *type, struct status *status)
-{
-    return DAMAGED(status, "a page does not hold the values that its column has, which are %s",
-                   type != NULL ? arrow_type_name(type).text : "integers");
-}
-
 const struct arrow_type *lance_unsigned_type(uint64_t bits)
 {
     for (enum arrow_kind kind = ARROW_UINT8; kind <= ARROW_UINT64; kind++) {

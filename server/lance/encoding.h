@@ -51,4 +51,8 @@ struct arrow_array *lance_decode_cells(const struct lance_encoding *encoding, st
                                        struct status *status);
 
 /* Fails because a page cannot produce the type. */
-bool lance_wrong_type(const struct arrow_type *type, struct status *status);
+static inline bool lance_wrong_type(const struct arrow_type *type, struct status *status)
+{
+    return DAMAGED(status, "a page does not hold the values that its column has, which are %s",
+                   type != NULL ? arrow_type_name(type).text : "integers");
+}

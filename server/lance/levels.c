@@ -13,11 +13,6 @@ enum {
     LAYER_ANY_LIST = 6,
 };
 
-bool lance_bad_levels(struct status *status)
-{
-    return DAMAGED(status, "the levels of a page do not fit its rows or its values");
-}
-
 /* The lowest definition of an entry that has no element at `layer`: a list above it is cut off. */
 static uint16_t absent_level(const struct lance_shape *shape, size_t layer)
 {

@@ -85,4 +85,7 @@ bool lance_entries_copy(const struct lance_entries *entries, size_t first, size_
 void lance_entries_clear(struct lance_entries *entries);
 
 /* Fails because levels contradict each other, their page or the values. */
-bool lance_bad_levels(struct status *status);
+static inline bool lance_bad_levels(struct status *status)
+{
+    return DAMAGED(status, "the levels of a page do not fit its rows or its values");
+}

@@ -2,11 +2,6 @@
 
 enum { GROUP_VALUES = 1024, GROUP_BYTES_PER_BIT = GROUP_VALUES / 8 };
 
-bool lance_cut_short(struct status *status)
-{
-    return DAMAGED(status, "a buffer holds fewer values than its page says");
-}
-
 /* The FastLanes layout: the group's words are dealt to 1024 / word size lanes in turn, each lane is
  * one stream of bits, and its values are spread over the output in a fixed order. All lanes shift
  * alike, so with the word's type known the inner loop becomes vector code. */

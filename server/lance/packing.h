@@ -23,4 +23,7 @@ bool lance_unpack(const struct lance_packing *packing, struct slice values, stru
                   size_t count, void *into, struct status *status);
 
 /* Fails because a buffer ends too soon. */
-bool lance_cut_short(struct status *status);
+static inline bool lance_cut_short(struct status *status)
+{
+    return DAMAGED(status, "a buffer holds fewer values than its page says");
+}

@@ -6,11 +6,6 @@ enum { PAGE_OFFSETS = 1, PAGE_SIZES = 2, PAGE_ROWS = 3, PAGE_ENCODING = 4, PAGE_
 enum { WRAPPER_DIRECT = 2, DIRECT_ANY = 1, ANY_TYPE = 1, ANY_VALUE = 2, ANY_END };
 enum { ARRAY_LIST = 4, LIST_ITEMS = 3, LIST_END };
 
-bool lance_malformed_page(struct status *status)
-{
-    return DAMAGED(status, "the description of a page is malformed");
-}
-
 /* Steps into a message whose one field has to be `number`. */
 static bool enter(struct slice *message, uint32_t number)
 {

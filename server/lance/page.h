@@ -25,4 +25,7 @@ static inline struct lance_extent lance_page_buffer(const struct lance_page *pag
     return index < page->buffer_count ? page->buffers[index] : (struct lance_extent){0, 0};
 }
 
-bool lance_malformed_page(struct status *status);
+static inline bool lance_malformed_page(struct status *status)
+{
+    return DAMAGED(status, "the description of a page is malformed");
+}

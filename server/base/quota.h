@@ -7,9 +7,12 @@
 #include "base/status.h"
 #include "base/util.h"
 
+#define QUOTA_SMALL_REQUEST (256 * KIB)
+
 struct quota {
     uint64_t limit;
     atomic_uint_fast64_t used;
+    atomic_uint_fast64_t refusals; /* how often STATUS_BUSY has been the answer */
 };
 
 /* What one request holds of a quota. */

@@ -157,3 +157,13 @@ void connection_wake(struct connection *connection)
     if (!connection->will_produce && !connection->socket_is_full)
         loop_post(connection->loop, &connection->resume);
 }
+
+void connection_drop(struct connection *connection)
+{
+    shutdown(connection->socket, SHUT_RDWR);
+}
+
+bool connection_is_full(const struct connection *connection)
+{
+    return connection->socket_is_full;
+}

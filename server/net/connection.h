@@ -41,6 +41,10 @@ void connection_set_reading(struct connection *connection, bool is_reading);
 void connection_limit_unsent(struct connection *connection);
 /* Tells the peer that nothing more will be sent. The output must be empty. */
 void connection_end_output(struct connection *connection);
+/* True while the peer takes no more. */
+bool connection_is_full(const struct connection *connection);
+/* Has the connection closed from its loop, soon, whatever is left to send. */
+void connection_drop(struct connection *connection);
 
 /* There may be something to send: has `produce` called soon, but never inside this call. */
 void connection_wake(struct connection *connection);

@@ -16,6 +16,7 @@ struct call *call_new(struct session *session, int32_t stream_id)
     call->charge.quota = &session->service->request_memory;
     list_append(&session->calls, &call->link);
     metric_add(METRIC_CALLS, 1);
+    hoarding_watch(session);
     return call;
 }
 

@@ -1,6 +1,7 @@
 /* Joins a connection to nghttp2, and nghttp2's streams to calls. */
 #include "rpc/door.h"
 
+#include <event2/event.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -51,8 +52,9 @@ static int on_header(nghttp2_session *http2, const nghttp2_frame *frame, const u
 static int on_data(nghttp2_session *http2, uint8_t flags, int32_t stream_id, const uint8_t *data,
                    size_t size, void *session)
 {
-    (void)flags, (void)session;
+    (void)flags;
     struct call *call = call_of(http2, stream_id);
+    ((struct session *)session)->has_moved = true;
     if (call != NULL)
         request_data(call, data, size);
     return 0;
@@ -112,6 +114,7 @@ static int send_data_frame(nghttp2_session *http2, nghttp2_frame *frame, const u
     (void)http2, (void)frame;
     struct session *session = context;
     output_add(session->output, header, FRAME_HEADER_SIZE);
+    session->has_moved = true;
     reply_emit(source->ptr, session->output, size);
     return session->output->unsent >= CONNECTION_QUANTUM ? NGHTTP2_ERR_PAUSE : 0;
 }
@@ -191,6 +194,8 @@ static void close_session(void *state)
     struct session *session = state;
     end_calls(&session->calls);
     end_calls(&session->draining);
+    if (session->watch != NULL)
+        event_free(session->watch);
     nghttp2_session_del(session->http2);
     delivery_free(session->delivery);
     free(session);

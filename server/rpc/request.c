@@ -171,6 +171,7 @@ void request_ended(struct call *call)
 {
     const struct buffer *body = &call->body;
     struct status status;
+    call->has_whole_request = true;
     if (call->state != REPLY_NOT_STARTED)
         return;
     if (body->size < WIRE_PREFIX_SIZE ||

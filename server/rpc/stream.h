@@ -1,4 +1,4 @@
-/* The HTTP/2 side of a connection and its calls. For door.c, request.c and reply.c only.
+/* The HTTP/2 side of a connection and its calls. Not for the methods.
  *
  * A call has one reference from its stream, given up once the stream is closed and none of its
  * payload is left in the connection's output, and one from each piece of work that is under way. */
@@ -17,6 +17,11 @@ struct session {
     struct output *output; /* while frames are being produced */
     struct list calls;     /* whose streams are open */
     struct list draining;  /* whose streams are closed, but whose last frames are still queued */
+
+    struct event *watch; /* see hoarding.c */
+    bool has_moved;      /* a request or a reply has, since the watch last fired */
+    unsigned idle_watches;
+    uint64_t refusals_seen;
 };
 
 enum reply_state {
@@ -42,6 +47,7 @@ struct call {
     bool is_post;
     bool is_grpc;
     bool has_bad_timeout;
+    bool has_whole_request;
     struct buffer body; /* grown by request.c, against `charge` */
     ProtobufCMessage *request;
 
@@ -65,6 +71,11 @@ struct call {
 struct call *call_new(struct session *session, int32_t stream_id);
 /* Gives up the stream's reference. */
 void call_end(struct call *call);
+
+/* hoarding.c */
+
+/* Call whenever a call begins. */
+void hoarding_watch(struct session *session);
 
 /* request.c */
 

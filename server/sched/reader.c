@@ -176,6 +176,7 @@ static void give_back_if_slow(struct reader *reader)
     bool siblings_wait = !list_is_empty(&account_of(reader)->claims);
     bool sibling_is_urgent = account_is_urgent(account_of(reader));
     uint64_t share = budget_share(budget, account_of(reader));
+    uint64_t held = account_of(reader)->held;
     sched_unlock(reader->sched);
 
     unsigned patience = PATIENCE_OTHERWISE;
@@ -188,8 +189,9 @@ static void give_back_if_slow(struct reader *reader)
 
     if (reader->stalled_ticks >= patience)
         give_back(reader, 0);
-    else if (others_wait && reader->ready_bytes > share) /* it got that much while it was alone */
-        give_back(reader, share);
+    else if (others_wait && held > share && reader->ready_bytes > reader->window.bytes / 2)
+        /* The client got that much when there were fewer, and is slow to take it. */
+        give_back(reader, reader->window.bytes / (held / share + 1));
 }
 
 static void on_tick(evutil_socket_t fd, short events, void *context)

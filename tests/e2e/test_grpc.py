@@ -4,6 +4,7 @@ import shutil
 import struct
 import zlib
 
+import blobd
 import grpc
 import lance
 import pyarrow as pa
@@ -177,6 +178,19 @@ def test_requests_that_never_end_leave_room_for_small_ones(site):
                 list(read(request(rows=[0] * 20_000)))
             assert caught.value.code() == Code.RESOURCE_EXHAUSTED
         wait_until_quiet(daemon)
+
+
+@pytest.mark.parametrize("window", [GIB, 500 * KIB], ids=["socket-full", "window-shut"])
+def test_a_stalled_client_cannot_keep_request_memory_from_others(site, window):
+    with (
+        site.serve(config={"limits": {"request_memory": "4MiB"}}) as daemon,
+        RawConnection(daemon.port, window) as hog,
+    ):
+        hog.call(read_request("t", "data", [(3, 0, MIB)] * 30_000))
+        wait_until(lambda: daemon.metrics()["bytes_served_total"], "the reply has begun")
+        table = blobd.connect(daemon.address).open_table("t")
+        assert table.fetch_blobs("data", [0] * 20_000).to_pylist() == site.blobs["t"][:1] * 20_000
+        assert "dropping a stalled client" in daemon.log
 
 
 def test_a_deadline_ends_the_call_of_a_client_that_reads_nothing(daemon):

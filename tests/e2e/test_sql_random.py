@@ -11,7 +11,8 @@ import pytest
 from tests.support.daemon import Daemon
 from tests.support.sql_oracle import Oracle, items, owners
 
-# More seeds for a longer hunt: BLOBD_SQL_SEEDS=500
+# More seeds for a longer hunt: BLOBD_SQL_SEEDS=500. Before blaming blobd, have DataFusion run the
+# inner query by itself: its optimizer is sometimes the one that changes the answer.
 SEEDS = int(os.environ.get("BLOBD_SQL_SEEDS", "8"))
 
 

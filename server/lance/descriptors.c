@@ -60,8 +60,9 @@ bool lance_descriptors_read(struct lance_source *source, const struct lance_colu
     *descriptors = (struct lance_descriptors){0};
     struct arrow_array *stored =
         lance_read_range(source, column, lance_descriptor_type(), first, count, status);
-    if (stored != NULL)
-        descriptors->rows = checked_alloc(count, sizeof *descriptors->rows, status);
+    if (stored == NULL)
+        return false;
+    descriptors->rows = checked_alloc(count, sizeof *descriptors->rows, status);
     bool ok = descriptors->rows != NULL;
     for (size_t row = 0; ok && row < count; row++)
         ok = add_row(stored, row, descriptors, status);

@@ -112,7 +112,7 @@ static bool check_indices(struct mini_block *block, struct status *status)
 static bool decode_chunk(struct mini_block *block, const struct chunk *chunk, struct status *status)
 {
     struct lance_budget budget = LANCE_WHOLE_BUDGET;
-    struct slice buffers[2 + MAX_VALUE_BUFFERS], *next = buffers;
+    struct slice buffers[2 + MAX_VALUE_BUFFERS] = {0}, *next = buffers;
     uint64_t level_count = 0;
     forget_chunk(block);
     if (!split_chunk(

@@ -118,7 +118,7 @@ static void compare_with_whole(struct table *table, const struct lance_stored_fi
     struct arrow_array *whole = read_ranges(reader, &ranges, 0, &status);
     ck_assert_msg(whole != NULL, "%s: %s", field->field->name, status.message);
     for (size_t round = 0; round < 40; round++) {
-        uint64_t stride = 2 << random_below(seed, 9);
+        uint64_t stride = UINT64_C(2) << random_below(seed, 9);
         ranges.size = 0;
         for (uint64_t row = random_below(seed, stride); row < rows;
              row += random_below(seed, stride)) {

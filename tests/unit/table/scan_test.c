@@ -92,7 +92,7 @@ static void check_window(struct table *table, uint64_t *seed)
     options.offset = random_below(seed, rows + 2);
     options.limit = random_below(seed, rows + 2);
     options.batch_rows = 1 + random_below(seed, 500);
-    options.batch_bytes = 256 << random_below(seed, 8);
+    options.batch_bytes = UINT64_C(256) << random_below(seed, 8);
     struct arrow_array *some = drain(scan_new(table->snapshot, &options, &status),
                                      options.batch_rows, 6 * options.batch_bytes);
     REQUIRE(some->length == min_u64(options.limit, rows - min_u64(rows, options.offset)));
@@ -115,7 +115,7 @@ static void check_take(struct table *table, uint64_t *seed)
     struct status status;
     struct scan_options options = table->options;
     options.batch_rows = 1 + random_below(seed, KEYS);
-    options.batch_bytes = 256 << random_below(seed, 8);
+    options.batch_bytes = UINT64_C(256) << random_below(seed, 8);
     enum row_selector by = (enum row_selector)random_below(seed, KEY_COLUMNS);
     uint64_t rows[KEYS], keys[KEYS + 1] = {[KEYS] = UINT64_MAX};
     bool *is_taken = xcalloc(table->all->length, sizeof *is_taken);

@@ -110,7 +110,7 @@ def test_text_spans_messages(stub):
         ({"sql": "SELEC 1"}, "INVALID_ARGUMENT", "SELEC"),
         ({"sql": "SELECT * FROM missing"}, "NOT_FOUND", "missing"),
         ({"sql": "SELECT * FROM many", "database": "other"}, "NOT_FOUND", "other"),
-        ({"sql": "SELECT 1" + " " * 1000}, "INVALID_ARGUMENT", "1000"),
+        ({"sql": "SELECT 1" + " " * 1000}, "RESOURCE_EXHAUSTED", "1000"),
         ({"sql": "SELECT 1", "format": 7}, "INVALID_ARGUMENT", "format"),
         ({"sql": "SELECT 1\0, 2"}, "INVALID_ARGUMENT", "NUL"),
         ({"sql": "SELECT 1 / (n - 19999) FROM many"}, "INVALID_ARGUMENT", "zero"),

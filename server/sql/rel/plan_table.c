@@ -38,7 +38,7 @@ bool plan_source(struct planner *planner, const char *text, size_t size, enum sq
 {
     struct run *run = planner->run;
     if (size > run->options.limits.sql_size)
-        return FAIL(&run->status, STATUS_INVALID_ARGUMENT,
+        return FAIL(&run->status, STATUS_RESOURCE_EXHAUSTED,
                     "the SQL is %zu bytes long, and the limit is %" PRIu64, size,
                     run->options.limits.sql_size);
     char *copy = sql_arena_alloc(planner->arena, size + 1, 1, &run->status);

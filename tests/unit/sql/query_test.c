@@ -157,7 +157,7 @@ static char *nest(const char *before, const char *middle, const char *after, siz
 START_TEST(size_and_depth_are_limited)
 {
     expect_failure((struct query_options){.limits.sql_size = 7}, "SELECT 1",
-                   STATUS_INVALID_ARGUMENT, "the limit is 7");
+                   STATUS_RESOURCE_EXHAUSTED, "the limit is 7");
     expect_failure((struct query_options){.limits.depth = 3}, "SELECT 1 + 1 + 1 + 1 + 1 + 1",
                    STATUS_INVALID_ARGUMENT, "3 deep");
 

@@ -38,12 +38,22 @@ static struct query_options with_defaults(struct query_options options)
     return options;
 }
 
+static bool may_continue(struct sql_memory *memory, struct status *status)
+{
+    struct run *run = CONTAINER_OF(memory, struct run, memory);
+    if (run_check(run))
+        return true;
+    *status = run->status;
+    return false;
+}
+
 struct query *query_new(const struct query_options *options)
 {
     struct query *query = NEW(struct query);
     struct run *run = &query->run;
     run->options = with_defaults(*options);
     run->memory.limit = run->options.limits.memory;
+    run->memory.may_continue = may_continue;
     run->arena.memory = &run->memory;
     query->time_left = run->options.limits.time;
 

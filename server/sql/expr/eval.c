@@ -31,6 +31,8 @@ bool expr_eval(const struct expr *expr, const struct expr_input *input, struct s
         return true;
     struct call call = {.expr = expr, .input = input, .arena = scratch, .status = status};
     *out = (struct value){0};
+    if (!call_work(&call, CALL_WORK))
+        return false;
     if (expr->mode == CALL_LAZY)
         return expr->kernel(&call, out);
 

@@ -94,7 +94,8 @@ static size_t read_reference(struct slice text, struct slice *name)
 
 static void append_replacement(struct writer *writer, const struct call *call)
 {
-    for (struct slice rest = call->args[2].bytes; rest.size > 0;) {
+    for (struct slice rest = call->args[2].bytes; rest.size > 0 && !writer->failed;) {
+        writer->failed = !call_work(call, rest.size);
         struct slice name;
         struct slice text = slice_until(rest, 1);
         size_t size = read_reference(rest, &name);
@@ -119,7 +120,8 @@ static bool replace_kernel(const struct call *call, struct value *out)
         bool found;
         size_t start;
         size_t end;
-        if (!regex_find(call->expr->prepared, text, from, &found, call->status))
+        if (!call_work(call, CALL_WORK + text.size - from) ||
+            !regex_find(call->expr->prepared, text, from, &found, call->status))
             return false;
         if (!regex_group(call->expr->prepared, 0, &start, &end))
             break;

@@ -93,6 +93,8 @@ static bool trim_kernel(const struct call *call, struct value *out)
     struct slice set = call->expr->arg_count > 1 ? call->args[1].bytes : SPACE;
     while ((call->expr->variant & LEFT) != 0 && text.size > 0) {
         size_t size = character_size(text.data[0]);
+        if (!call_work(call, set.size))
+            return false;
         if (slice_find(set, slice_until(text, size)) == SIZE_MAX)
             break;
         text = slice_from(text, size);
@@ -101,6 +103,8 @@ static bool trim_kernel(const struct call *call, struct value *out)
         size_t last = text.size - 1;
         while ((text.data[last] & 0xc0) == 0x80)
             last--;
+        if (!call_work(call, set.size))
+            return false;
         if (slice_find(set, slice_from(text, last)) == SIZE_MAX)
             break;
         text.size = last;
@@ -188,6 +192,8 @@ static bool translate_kernel(const struct call *call, struct value *out)
     for (struct slice text = call->args[0].bytes; text.size > 0;) {
         struct slice character = slice_until(text, character_size(text.data[0]));
         text = slice_from(text, character.size);
+        if (!call_work(call, from.size))
+            return false;
         size_t at = slice_find(from, character);
         if (at != SIZE_MAX) {
             character = slice_from(to, characters_size(to, character_count(slice_until(from, at))));
@@ -198,13 +204,19 @@ static bool translate_kernel(const struct call *call, struct value *out)
     return writer_finish(&writer, out);
 }
 
-/* Where the last `part` of `text` ends, or SIZE_MAX. */
-static size_t find_last_end(struct slice text, struct slice part)
+/* Sets `*end` to where the last `part` of `text` ends, if there is one. */
+static bool find_last_end(const struct call *call, struct slice text, struct slice part,
+                          size_t *end)
 {
-    for (; text.size >= part.size; text.size--)
-        if (slice_ends_with(text, part))
-            return text.size;
-    return SIZE_MAX;
+    for (; text.size >= part.size; text.size--) {
+        if (!call_work(call, part.size))
+            return false;
+        if (slice_ends_with(text, part)) {
+            *end = text.size;
+            break;
+        }
+    }
+    return true;
 }
 
 static bool split_part_kernel(const struct call *call, struct value *out)
@@ -216,8 +228,10 @@ static bool split_part_kernel(const struct call *call, struct value *out)
         return CALL_FAIL(call, "the parts are counted from 1 or from -1, not from 0");
     for (uint64_t left = magnitude(call->args[2].i);; left--) {
         size_t at = SIZE_MAX;
-        if (separator.size > 0)
-            at = backward ? find_last_end(text, separator) : slice_find(text, separator);
+        if (separator.size > 0 && !backward)
+            at = slice_find(text, separator);
+        else if (separator.size > 0 && !find_last_end(call, text, separator, &at))
+            return false;
         if (at == SIZE_MAX) {
             out->bytes = left == 1 ? text : slice_until(text, 0);
             return true;

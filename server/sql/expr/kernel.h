@@ -14,6 +14,15 @@ struct call {
 /* The evaluator adds the position. */
 #define CALL_FAIL(call, ...) FAIL((call)->status, STATUS_INVALID_ARGUMENT, __VA_ARGS__)
 
+/* What a call or a search counts as, whatever its arguments. */
+enum { CALL_WORK = 4096 };
+
+/* See sql_work(). */
+static inline bool call_work(const struct call *call, uint64_t bytes)
+{
+    return sql_work(call->arena->memory, bytes, call->status);
+}
+
 /* For CALL_LAZY. */
 static inline bool call_eval(const struct call *call, size_t index, struct value *out)
 {

@@ -127,6 +127,8 @@ static bool eval_run(const struct selection *selection, const struct expr *expr,
         if (!eval_run(selection, expr->args[j], rows, count, args + j, width))
             return false;
     struct call call = {expr, args, &input, selection->scratch, selection->status};
+    if (!call_work(&call, count * CALL_WORK))
+        return false;
     const size_t checked = expr->mode == CALL_STRICT ? width : 0;
     for (size_t i = 0; i < count; i++, call.args += width, out += stride) {
         bool any_null = false;

@@ -9,7 +9,23 @@
 struct sql_memory {
     uint64_t limit;
     uint64_t used;
+    /* Fails if the query has to stop. May be NULL. It is here because all of a query has this. */
+    bool (*may_continue)(struct sql_memory *memory, struct status *status);
+    uint64_t _work;
 };
+
+/* Counts work, in bytes looked at, and now and then asks whether to go on. For the loops within one
+ * row whose length is not bounded by the memory that they take. */
+static inline bool sql_work(struct sql_memory *memory, uint64_t bytes, struct status *status)
+{
+    memory->_work += bytes;
+    if (memory->_work < 1 << 20)
+        return true;
+    if (memory->may_continue != NULL && !memory->may_continue(memory, status))
+        return false;
+    memory->_work = 0;
+    return true;
+}
 
 /* Call before allocating. Fails with STATUS_RESOURCE_EXHAUSTED. */
 bool sql_memory_charge(struct sql_memory *memory, uint64_t bytes, struct status *status);

@@ -124,6 +124,23 @@ START_TEST(time_runs_out_only_inside_calls)
 }
 END_TEST
 
+START_TEST(time_runs_out_within_one_value)
+{
+    static const char *const SLOW[] = {
+        "SELECT ltrim(repeat('a', 4000000), repeat('b', 4000000) || 'a')",
+        "SELECT rtrim(repeat('a', 4000000), repeat('b', 4000000) || 'a')",
+        "SELECT translate(repeat('a', 4000000), repeat('b', 4000000), '')",
+        "SELECT split_part(repeat('a', 8000000), repeat('a', 4000000) || 'b', -1)",
+        "SELECT regexp_replace('a', 'a', repeat('${', 4000000))",
+        "SELECT regexp_replace(repeat('a', 200000), 'a', repeat('$9', 200000), 'g')",
+        "SELECT regexp_replace(repeat('a', 800000), 'a*b|a', '', 'g')",
+    };
+    for (size_t i = 0; i < COUNT_OF(SLOW); i++)
+        expect_failure((struct query_options){.limits.time = 100 * MILLISECOND}, SLOW[i],
+                       STATUS_DEADLINE_EXCEEDED, "time limit");
+}
+END_TEST
+
 static void *cancel_soon(void *query)
 {
     usleep(20 * MILLISECOND);
@@ -194,5 +211,5 @@ END_TEST
 UNIT_MAIN("query", batches_are_bounded,
           any_memory_limit_gives_the_answer_or_says_that_it_is_too_low,
           spilling_has_a_limit_and_needs_its_directory, time_runs_out_only_inside_calls,
-          another_thread_can_cancel, size_and_depth_are_limited,
+          time_runs_out_within_one_value, another_thread_can_cancel, size_and_depth_are_limited,
           with_queries_cannot_multiply_without_bound)

@@ -89,6 +89,7 @@ struct arrow_type {
     int precision, scale;  /* decimals */
     enum arrow_kind index; /* dictionaries: an integer kind. The one child has the values' type. */
     bool is_blob;          /* a struct that describes where a blob is, in place of its bytes */
+    uint64_t weight; /* about the bytes that the fields below would take if none were shared */
     const struct arrow_field *children;
     size_t child_count;
     struct refcount refs;

@@ -111,7 +111,9 @@ static bool finish_plan(struct query *query, const struct relation *relation,
     for (size_t i = 0; i < query->planner.subqueries.count; i++)
         subquery_build(query->planner.subqueries.items[i]);
     result_init(&query->result, run, relation, table);
-    return plan_check(&query->planner, relation->rel, -1);
+    /* For the builders and the encoded schema, in which no type is shared. */
+    return sql_memory_charge(&run->memory, 2 * query->result.schema.type->weight, &run->status) &&
+           plan_check(&query->planner, relation->rel, -1);
 }
 
 static bool prepare_sql(struct query *query, const char *sql, size_t size)

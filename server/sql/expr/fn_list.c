@@ -121,7 +121,7 @@ static bool concat_kernel(const struct call *call, struct value *out)
             any = true;
         }
     }
-    struct value *items = call_parts(call, total, out);
+    struct value *items = call_check_gathered(call) ? call_parts(call, total, out) : NULL;
     if (items == NULL)
         return false;
     for (size_t i = 0; i < call->expr->arg_count; i++) {

@@ -4,9 +4,14 @@
 #include "lance/descriptors.h"
 #include "sql/expr/function.h"
 
+/* A struct of two copies of a struct, and so on, doubles at each step. */
+#define MAX_STRUCT_WEIGHT (4 * MIB)
+
 /* `variant` is how many arguments there are for each part: 2 when names come between. */
 static bool gather_kernel(const struct call *call, struct value *out)
 {
+    if (!call_check_gathered(call))
+        return false;
     size_t stride = (size_t)call->expr->variant;
     struct value *parts = call_parts(call, call->expr->arg_count / stride, out);
     for (size_t i = 0; parts != NULL && i < out->parts.count; i++)
@@ -103,7 +108,8 @@ static bool prepare_struct(struct invocation *invocation)
         fields[i] = (struct arrow_field){.name = name, .type = value->type, .nullable = true};
     }
     call->type = binder_keep_type(binder, arrow_struct(fields, count));
-    return true;
+    return call->type->weight <= MAX_STRUCT_WEIGHT ||
+           REJECT(binder, call->location, "this struct has too many fields, with the nested ones");
 }
 
 static void select_field(struct expr *call, const struct arrow_field *field)

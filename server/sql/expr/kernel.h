@@ -34,6 +34,10 @@ static inline const struct arrow_type *call_type(const struct call *call, size_t
     return type_plain(call->expr->args[index]->type);
 }
 
+/* For a kernel whose result holds all of its arguments. They are shared and so cost nothing yet,
+ * but whoever uses the result visits or copies each. Fails if a copy would not fit in memory. */
+bool call_check_gathered(const struct call *call);
+
 /* Each makes `*out` a value for the caller to fill, or returns NULL. */
 
 static inline uint8_t *call_bytes(const struct call *call, uint64_t size, struct value *out)

@@ -208,8 +208,23 @@ START_TEST(with_queries_cannot_multiply_without_bound)
 }
 END_TEST
 
+START_TEST(shared_parts_cannot_multiply_without_bound)
+{
+    const struct query_options options = {.limits.memory = 16 * MIB};
+    char *structs = nest("SELECT struct(x, x) AS x FROM (", "SELECT 1 AS x", ")", 40);
+    char *lists = nest("SELECT [x, x, x, x] AS x FROM (", "SELECT 1 AS x", ")", 20);
+    char *joined = nest("SELECT x || x AS x FROM (", "SELECT [repeat('a', 4000000)] AS x", ")", 16);
+    expect_failure(options, structs, STATUS_INVALID_ARGUMENT, "too many fields");
+    expect_failure(options, lists, STATUS_RESOURCE_EXHAUSTED, "memory limit");
+    expect_failure(options, joined, STATUS_RESOURCE_EXHAUSTED, "memory limit");
+    free(structs);
+    free(lists);
+    free(joined);
+}
+END_TEST
+
 UNIT_MAIN("query", batches_are_bounded,
           any_memory_limit_gives_the_answer_or_says_that_it_is_too_low,
           spilling_has_a_limit_and_needs_its_directory, time_runs_out_only_inside_calls,
           time_runs_out_within_one_value, another_thread_can_cancel, size_and_depth_are_limited,
-          with_queries_cannot_multiply_without_bound)
+          with_queries_cannot_multiply_without_bound, shared_parts_cannot_multiply_without_bound)

@@ -60,14 +60,12 @@ bool expr_eval(const struct expr *expr, const struct expr_input *input, struct s
 
 bool call_check_gathered(const struct call *call)
 {
-    struct sql_memory *memory = call->arena->memory;
     uint64_t total = 0;
     for (size_t i = 0; i < call->expr->arg_count; i++) {
         size_t size = value_packed_size(call->expr->args[i]->type, &call->args[i]);
         total += size;
-        if (!call_work(call, size) || !sql_memory_charge(memory, total, call->status))
+        if (!call_work(call, size) || !sql_memory_fits(call->arena->memory, total, call->status))
             return false;
-        sql_memory_refund(memory, total);
     }
     return true;
 }

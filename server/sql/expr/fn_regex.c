@@ -68,7 +68,9 @@ static bool match_kernel(const struct call *call, struct value *out)
         parts[out->parts.count] = (struct value){0};
         out->parts.count += group_text(call, group, &parts[out->parts.count].bytes);
     }
-    return parts != NULL;
+    /* Nested groups share their text, which whoever uses the list will copy for each. */
+    return parts != NULL && sql_memory_fits(call->arena->memory,
+                                            value_packed_size(call->expr->type, out), call->status);
 }
 
 /* The size of the reference at the start of `text`, or 0: \1, $1, $name or ${name}. */

@@ -20,7 +20,13 @@ struct namer {
 
 static void put(struct namer *namer, const char *text)
 {
-    buffer_append(&namer->text, text, strlen(text));
+    /* Each mention of a column repeats its table's name, so this can far outgrow the SQL. */
+    size_t size = namer->failed ? 0 : strlen(text);
+    namer->failed =
+        namer->failed || !sql_memory_fits(namer->binder->arena->memory,
+                                          2 * (namer->text.size + size), namer->binder->status);
+    if (!namer->failed)
+        buffer_append(&namer->text, text, size);
 }
 
 static void put_literal(struct namer *namer, const struct arrow_type *type,

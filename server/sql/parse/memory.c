@@ -16,12 +16,17 @@ struct sql_chunk {
     alignas(max_align_t) uint8_t bytes[];
 };
 
+bool sql_memory_fits(const struct sql_memory *memory, uint64_t bytes, struct status *status)
+{
+    return range_fits(memory->used, bytes, memory->limit) ||
+           FAIL(status, STATUS_RESOURCE_EXHAUSTED,
+                "the query needs more than its memory limit of %" PRIu64 " bytes", memory->limit);
+}
+
 bool sql_memory_charge(struct sql_memory *memory, uint64_t bytes, struct status *status)
 {
-    if (!range_fits(memory->used, bytes, memory->limit))
-        return FAIL(status, STATUS_RESOURCE_EXHAUSTED,
-                    "the query needs more than its memory limit of %" PRIu64 " bytes",
-                    memory->limit);
+    if (!sql_memory_fits(memory, bytes, status))
+        return false;
     memory->used += bytes;
     return true;
 }

@@ -29,6 +29,8 @@ static inline bool sql_work(struct sql_memory *memory, uint64_t bytes, struct st
 
 /* Call before allocating. Fails with STATUS_RESOURCE_EXHAUSTED. */
 bool sql_memory_charge(struct sql_memory *memory, uint64_t bytes, struct status *status);
+/* Fails as a charge would, but charges nothing. */
+bool sql_memory_fits(const struct sql_memory *memory, uint64_t bytes, struct status *status);
 void sql_memory_refund(struct sql_memory *memory, uint64_t bytes);
 
 /* Allocations that are freed together. Start with `{.memory = memory}`. */

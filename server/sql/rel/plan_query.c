@@ -21,7 +21,7 @@ bool plan_check(struct planner *planner, const struct rel *rel, int32_t location
             &planner->binder, location,
             "the query is too complex: the limit is %d steps, and %d on top of each other",
             REL_MAX_COUNT, REL_MAX_HEIGHT);
-    return run_check(run) && sql_memory_charge(&run->memory, 0, &run->status);
+    return run_check(run);
 }
 
 const struct expr *plan_output(struct planner *planner, struct rel *rel,

@@ -12,7 +12,7 @@ bool run_check(struct run *run)
         return FAIL(&run->status, STATUS_DEADLINE_EXCEEDED,
                     "the query ran past its time limit of %g s",
                     (double)run->options.limits.time / SECOND);
-    return true;
+    return sql_memory_fits(&run->memory, 0, &run->status);
 }
 
 bool run_recharge(struct run *run, uint64_t *charged, uint64_t bytes)

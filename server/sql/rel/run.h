@@ -35,7 +35,7 @@ struct run {
     uint32_t ticks;
 };
 
-/* Fails if the query was cancelled or is out of time. */
+/* Fails if the query was cancelled, is out of time, or has overdrawn its memory. */
 bool run_check(struct run *run);
 
 /* The same, cheap enough for every row. A loop that the data can make long has to call it. */

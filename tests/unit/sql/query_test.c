@@ -223,7 +223,29 @@ START_TEST(shared_parts_cannot_multiply_without_bound)
 }
 END_TEST
 
-UNIT_MAIN("query", batches_are_bounded,
+START_TEST(repeats_in_the_text_count_as_memory)
+{
+    const struct query_options options = {.limits.memory = 16 * MIB};
+    char *xs = nest("x, ", "x", "", 3000);
+    char *as = nest("a, ", "a", "", 3000);
+    char *table = nest("tttttttttt", "", "", 50000);
+    char *queries[] = {
+        xasprintf("SELECT coalesce(%s) FROM (SELECT 1 x) %s", xs, table),
+        xasprintf("SELECT coalesce(%s) a FROM (SELECT 1 x) GROUP BY x HAVING coalesce(%s) > 0", xs,
+                  as),
+        xstrdup("SELECT regexp_match(repeat('a', 4000000), '((((((((.*))))))))') IS NULL"),
+    };
+    for (size_t i = 0; i < COUNT_OF(queries); i++) {
+        expect_failure(options, queries[i], STATUS_RESOURCE_EXHAUSTED, "memory limit");
+        free(queries[i]);
+    }
+    free(xs);
+    free(as);
+    free(table);
+}
+END_TEST
+
+UNIT_MAIN("query", repeats_in_the_text_count_as_memory, batches_are_bounded,
           any_memory_limit_gives_the_answer_or_says_that_it_is_too_low,
           spilling_has_a_limit_and_needs_its_directory, time_runs_out_only_inside_calls,
           time_runs_out_within_one_value, another_thread_can_cancel, size_and_depth_are_limited,

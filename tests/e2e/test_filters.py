@@ -35,7 +35,8 @@ LITERALS = """
     u8 IN (1, 300) ; u > -1 ; u = 9223372036854775809 ; u = 9223372036854775808.0
     u < 18446744073709551616 ; d = 0.15 ; big = 9007199254740993 ; big = 9007199254740992.0
     odd > 1 ; odd = 0 ; odd < 0 ; i = NULL ; tz = timestamp '2024-01-01 07:00:00'
-    ts > date '2024-01-01' ; v = [1, 2] ; li = [1, 2, 3]
+    ts > date '2024-01-01' ; v = [1, 2] ; li = [1, 2, 3] ; odd IN (0, 5, 6, 7)
+    nullif(odd, 0) IS NULL
 """
 PROJECTIONS = """
     i8 + 1 ; 1 + i8 ; (i8 + 1) * 2 ; g * 2.5 ; u - 6 ; d / 3 ; m.w + 1 ; abs(i8 + 1) ; s || 'a'
@@ -111,7 +112,7 @@ def test_a_million_row_ids(tables):
     assert int(reply.body) == expressions.ROWS // 2
 
 
-@pytest.mark.parametrize("text", forms(PROJECTIONS))
+@pytest.mark.parametrize("text", forms(PROJECTIONS + expressions.ZEROS))
 def test_a_projection_has_lances_type_and_values(tables, text):
     tables.check_projection(text)
 

@@ -41,7 +41,7 @@ TYPES = """
     tz = ts ; kind ; tags = ['a', 'b'] ; holes < [1, 2] ; m = m ; coalesce(i, u) ; coalesce(n, 1)
     coalesce(dt, ts) ; coalesce(m, NULL) ; ifnull(i8, 1) ; CASE WHEN b THEN 1 ELSE 'a' END
     CASE i WHEN 4 THEN d END ; CASE WHEN i = 0 THEN NULL ELSE 100 / i END ; CASE WHEN b THEN v END
-    [i8, u8] ; v ; v[1]
+    [i8, u8] ; v ; v[1] ; CASE odd WHEN 0 THEN 1 END ; CASE odd WHEN -odd THEN 1 ELSE 2 END
 """
 CASTS = """
     CAST(f AS int) ; CAST(d AS int) ; CAST(f AS decimal(7,1)) ; CAST(d AS decimal(5,2)) ; i::boolean
@@ -160,7 +160,7 @@ def select(expression: str) -> str:
 
 
 @pytest.mark.parametrize(
-    "expression", forms(SQLITE_DIFFERS + SPELLINGS + TYPES + CASTS + FUNCTIONS)
+    "expression", forms(SQLITE_DIFFERS + SPELLINGS + TYPES + CASTS + FUNCTIONS + expressions.ZEROS)
 )
 def test_the_answer_and_its_name_are_datafusions(engines, expression):
     expected = engines.reference(select(expression))

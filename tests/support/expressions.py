@@ -158,6 +158,19 @@ class Grammar:
         )
 
 
+# Where -0 equals 0, and where it does not. The dialects do not always agree.
+ZEROS = """
+    nullif(odd, 0) ; nullif(odd, -odd) ; greatest(odd, -odd) ; least(odd, -odd) ; odd IN (0, 5, 6)
+    odd IN (0, 5, 6, 7) ; odd NOT IN (-0.0, 5, 6, 7) ; -odd IN (0) ; -odd IN (0, 5) ; 0 IN (odd, 5)
+    odd IN (-odd, 5) ; odd IN (-odd, 5, 6, 7) ; odd IN (0, f, 6, 7) ; make_array(odd) = [0.0]
+    make_array(odd, 2) < make_array(-odd, 1) ; struct(odd) = struct(-odd) ; array_has([0.0], odd)
+    array_has([0.0, 5.0], odd) ; array_has([0.0, 5.0, 6.0, 7.0], odd)
+    array_has(make_array(-odd, 5), odd) ; array_has(array_sort(make_array(odd)), 0.0)
+    array_position(make_array(odd), 0.0) ; array_has_any(make_array(odd), [0.0])
+    array_sort(make_array(odd, -odd)) ; array_distinct(make_array(odd, -odd))
+    array_min(make_array(odd, -odd))
+"""
+
 # Both dialects take all of these.
 LEAVES = {
     "int": "i8 ; i16 ; i32 ; i ; u8 ; u32 ; m.w ; li[1] ; {small} ; {small} ; 300 ; 3000000000",

@@ -5,30 +5,42 @@
 #include "sql/expr/types.h"
 #include "sql/parse/token.h"
 
+/* -0 equals 0, but not inside a list or a struct. */
+static int order_of(const struct call *call, size_t other)
+{
+    const struct arrow_type *type = call_type(call, 0);
+    return (type->child_count > 0 ? value_compare_exact : value_compare)(type, &call->args[0],
+                                                                         &call->args[other]);
+}
+
 static bool compare_kernel(const struct call *call, struct value *out)
 {
-    int order = value_compare(call_type(call, 0), &call->args[0], &call->args[1]);
-    out->i = comparison_holds((enum comparison)call->expr->variant, order);
+    out->i = comparison_holds((enum comparison)call->expr->variant, order_of(call, 1));
     return true;
 }
 
 static bool between_kernel(const struct call *call, struct value *out)
 {
     const struct value *args = call->args;
-    bool outside = !args[0].null &&
-                   ((!args[1].null && value_compare(call_type(call, 0), &args[0], &args[1]) < 0) ||
-                    (!args[2].null && value_compare(call_type(call, 0), &args[0], &args[2]) > 0));
+    bool outside = !args[0].null && ((!args[1].null && order_of(call, 1) < 0) ||
+                                     (!args[2].null && order_of(call, 2) > 0));
     out->i = !outside;
     out->null = !outside && (args[0].null || args[1].null || args[2].null);
     return true;
 }
 
+/* `variant` is 1 if the list stands for a chain of `=`. */
 static bool in_list_kernel(const struct call *call, struct value *out)
 {
     const struct value *args = call->args;
+    const struct expr *expr = call->expr;
+    const bool lance = expr->source->dialect == SQL_LANCE;
     out->null = args[0].null;
-    for (size_t i = 1; !args[0].null && !out->i && i < call->expr->arg_count; i++) {
-        out->i = value_compare(call_type(call, 0), &args[0], &args[i]) == 0;
+    for (size_t i = 1; !args[0].null && !out->i && i < expr->arg_count; i++) {
+        bool literal = expr->args[0]->kind == EXPR_CONSTANT || expr->args[i]->kind == EXPR_CONSTANT;
+        out->i = (expr->variant != 0 || (lance && literal)
+                      ? order_of(call, i)
+                      : value_compare_exact(call_type(call, 0), &args[0], &args[i])) == 0;
         out->null = !out->i && (out->null || args[i].null);
     }
     return true;
@@ -222,6 +234,11 @@ const struct expr *expr_between(struct binder *binder, const struct expr *operan
     return expr_finish(binder, expr);
 }
 
+bool expr_in_is_equality(const struct expr *subject, size_t count)
+{
+    return count == 1 || (count <= 3 && subject->kind == EXPR_SLOT);
+}
+
 struct set_maker {
     struct binder *binder;
     const struct arrow_type *common;
@@ -242,8 +259,14 @@ static bool set_start(struct set_maker *maker, const struct expr *subject, size_
     maker->expr = expr_start(binder, in_set_kernel, BOOL_TYPE, &subject, 1, location);
     maker->expr->kind = EXPR_IN_SET;
     maker->expr->set = maker->set;
-    return value_set_init(maker->set, type_plain(subject->type), count, binder->arena,
-                          binder->status);
+    const struct arrow_type *type = type_plain(subject->type);
+    if (!value_set_init(maker->set, type, count, binder->arena, binder->status))
+        return false;
+    /* Lance looks for both zeros where a literal is either. */
+    maker->set->exact = type->child_count > 0 ||
+                        (arrow_is_float(type->kind) && binder->source->dialect != SQL_LANCE &&
+                         !expr_in_is_equality(subject, count));
+    return true;
 }
 
 static bool set_add(struct set_maker *maker, struct literal member)
@@ -276,6 +299,7 @@ const struct expr *expr_in_list(struct binder *binder, const struct expr **opera
         struct expr *expr =
             expr_start(binder, in_list_kernel, BOOL_TYPE, operands, count, location);
         expr->mode = CALL_SEES_NULLS;
+        expr->variant = expr_in_is_equality(operands[0], count - 1);
         return expr_finish(binder, expr);
     }
     if (!set_start(&maker, operands[0], count - 1, location))

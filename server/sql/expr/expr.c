@@ -1,18 +1,8 @@
 #include "sql/expr/expr.h"
 
-#include <math.h>
-
-static bool same_constant(const struct expr *a, const struct expr *b)
-{
-    if (value_compare(a->type, &a->constant, &b->constant) != 0)
-        return false;
-    return type_class(a->type) != CLASS_FLOAT || a->constant.null ||
-           !signbit(a->constant.f) == !signbit(b->constant.f);
-}
-
 static bool same_set(const struct value_set *a, const struct value_set *b)
 {
-    if (a->count != b->count || !arrow_type_equals(a->type, b->type))
+    if (a->count != b->count || a->exact != b->exact || !arrow_type_equals(a->type, b->type))
         return false;
     for (size_t i = 0; i < a->count; i++)
         if (!value_set_has(b, &a->values[i]))
@@ -28,7 +18,7 @@ bool expr_equals(const struct expr *a, const struct expr *b)
         a->arg_count != b->arg_count || !arrow_type_equals(a->type, b->type))
         return false;
     if (a->kind == EXPR_CONSTANT)
-        return same_constant(a, b);
+        return value_compare_exact(a->type, &a->constant, &b->constant) == 0;
     if (a->kind == EXPR_SLOT)
         return a->slot == b->slot;
     for (size_t i = 0; i < a->arg_count; i++)

@@ -12,7 +12,7 @@ static bool coalesce_kernel(const struct call *call, struct value *out)
 
 static bool nullif_kernel(const struct call *call, struct value *out)
 {
-    bool equal = value_compare(call->expr->type, &call->args[0], &call->args[1]) == 0;
+    bool equal = value_compare_exact(call->expr->type, &call->args[0], &call->args[1]) == 0;
     *out = equal ? VALUE_NULL : call->args[0];
     return true;
 }
@@ -24,7 +24,7 @@ static bool extreme_kernel(const struct call *call, struct value *out)
         const struct value *arg = &call->args[i];
         if (out->null ||
             (!arg->null && comparison_holds((enum comparison)call->expr->variant,
-                                            value_compare(call->expr->type, arg, out))))
+                                            value_compare_exact(call->expr->type, arg, out))))
             *out = *arg;
     }
     return true;

@@ -4,6 +4,7 @@
 #include "sql/expr/cast.h"
 #include "sql/expr/function.h"
 #include "sql/expr/number.h"
+#include "sql/expr/operator.h"
 #include "sql/expr/unicode.h"
 
 /* Up to this many elements, looking through a list beats hashing it. */
@@ -20,7 +21,7 @@ static size_t index_of(const struct arrow_type *type, const struct value *list,
 {
     for (size_t i = 0, count = value_count(list); i < count; i++) {
         struct value item = value_part(list, i);
-        if (value_compare(type, &item, wanted) == 0)
+        if (value_compare_exact(type, &item, wanted) == 0)
             return i;
     }
     return SIZE_MAX;
@@ -36,11 +37,13 @@ static struct value *copy_items(const struct call *call, const struct value *lis
     return items;
 }
 
-static bool fill_set(const struct call *call, const struct value *list, struct value_set *set)
+static bool fill_set(const struct call *call, const struct value *list, bool exact,
+                     struct value_set *set)
 {
     size_t count = value_count(list);
     if (!value_set_init(set, item_type(call, 0), count, call->arena, call->status))
         return false;
+    set->exact = exact;
     for (size_t i = 0; i < count; i++) {
         struct value item = value_part(list, i);
         value_set_add(set, &item);
@@ -60,9 +63,14 @@ static bool empty_kernel(const struct call *call, struct value *out)
     return true;
 }
 
+/* `variant` is 1 if either zero will do for the other. */
 static bool has_kernel(const struct call *call, struct value *out)
 {
     out->i = index_of(item_type(call, 0), &call->args[0], &call->args[1]) != SIZE_MAX;
+    if (!out->i && call->expr->variant != 0 && call->args[1].f == 0) {
+        struct value other = {.f = -call->args[1].f};
+        out->i = index_of(item_type(call, 0), &call->args[0], &other) != SIZE_MAX;
+    }
     return true;
 }
 
@@ -82,7 +90,7 @@ static bool has_many_kernel(const struct call *call, struct value *out)
     out->i = all;
     struct value_set set;
     bool hashed = value_count(list) > SHORT_LIST && wanted_count > SHORT_LIST;
-    if (hashed && !fill_set(call, list, &set))
+    if (hashed && !fill_set(call, list, true, &set))
         return false;
     for (size_t i = 0; i < wanted_count && out->i == all; i++) {
         struct value wanted = value_part(&call->args[1], i);
@@ -148,8 +156,11 @@ static bool reverse_kernel(const struct call *call, struct value *out)
 static bool distinct_kernel(const struct call *call, struct value *out)
 {
     struct value_set set;
-    if (!fill_set(call, &call->args[0], &set))
+    if (!fill_set(call, &call->args[0], false, &set))
         return false;
+    for (size_t i = 0; type_class(set.type) == CLASS_FLOAT && i < set.count; i++)
+        if (set.values[i].f == 0)
+            set.values[i].f = 0; /* not -0 */
     *out = (struct value){.parts = {set.values, set.count}};
     return true;
 }
@@ -160,7 +171,7 @@ static int compare_items(const void *a, const void *b, void *context)
     const struct call *call = context;
     const struct value *first = a;
     const struct value *second = b;
-    int order = value_compare(item_type(call, 0), first, second);
+    int order = value_compare_exact(item_type(call, 0), first, second);
     return call->expr->variant != 0 && !first->null && !second->null ? -order : order;
 }
 
@@ -179,7 +190,7 @@ static bool extreme_kernel(const struct call *call, struct value *out)
         struct value item = value_part(&call->args[0], i);
         if (out->null ||
             (!item.null && comparison_holds((enum comparison)call->expr->variant,
-                                            value_compare(call->expr->type, &item, out))))
+                                            value_compare_exact(call->expr->type, &item, out))))
             *out = item;
     }
     return true;
@@ -305,6 +316,20 @@ static bool prepare_search(struct invocation *invocation)
     return comparable(invocation) && unify_items(invocation, 2) != NULL;
 }
 
+/* A list that is written out makes it an IN. */
+static bool prepare_has(struct invocation *invocation)
+{
+    struct expr *call = invocation->call;
+    size_t count = expr_listed_count(call->args[0]);
+    if (!prepare_search(invocation))
+        return false;
+    bool literal = call->args[0]->kind == EXPR_CONSTANT || call->args[1]->kind == EXPR_CONSTANT;
+    call->variant = type_class(call->args[1]->type) == CLASS_FLOAT &&
+                    ((literal && invocation->binder->source->dialect == SQL_LANCE) ||
+                     (count > 0 && expr_in_is_equality(call->args[1], count)));
+    return true;
+}
+
 static bool is_empty_constant(const struct expr *list)
 {
     return list->kind == EXPR_CONSTANT && !list->constant.null && value_count(&list->constant) == 0;
@@ -395,7 +420,7 @@ const struct function LIST_FUNCTIONS[] = {
     {"cardinality", "l", 'U', length_kernel, .prepare = prepare_cardinality},
     {"empty array_empty list_empty", "l", 'b', .kernel = empty_kernel},
     {"array_has array_contains list_has list_contains", "lc", 'b', has_kernel,
-     .prepare = prepare_search},
+     .prepare = prepare_has},
     {"array_position array_indexof list_position list_indexof", "lc", 'U', position_kernel,
      prepare_search, .mode = CALL_SEES_NULLS},
     {"array_has_any list_has_any arrays_overlap", "ll", 'b', has_many_kernel, prepare_has_many,

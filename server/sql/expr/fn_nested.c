@@ -19,6 +19,13 @@ static bool gather_kernel(const struct call *call, struct value *out)
     return parts != NULL;
 }
 
+size_t expr_listed_count(const struct expr *list)
+{
+    if (list->kind == EXPR_CONSTANT)
+        return list->constant.null ? 0 : value_count(&list->constant);
+    return list->kernel == gather_kernel ? list->arg_count : 0;
+}
+
 static bool field_kernel(const struct call *call, struct value *out)
 {
     *out = value_part(&call->args[0], (size_t)call->expr->variant);

@@ -37,6 +37,9 @@ extern const struct function CONDITIONAL_FUNCTIONS[], TEXT_FUNCTIONS[], LIKE_FUN
 const struct expr *function_bind(struct binder *binder, const char *name,
                                  const struct expr *const *args, size_t count, int32_t location);
 
+/* How many elements a constant list or a call of make_array() has. 0 for anything else. */
+size_t expr_listed_count(const struct expr *list);
+
 /* For `prepare`. The first is always false: argument `index` should have been `wanted`. */
 bool invocation_reject(const struct invocation *invocation, size_t index, const char *wanted);
 bool invocation_cast(const struct invocation *invocation, size_t index,

@@ -44,7 +44,7 @@ static bool case_kernel(const struct call *call, struct value *out)
         struct value test;
         if (!call_eval(call, i, &test))
             return false;
-        if (value_compare(call_type(call, i), &subject, &test) == 0)
+        if (value_compare_exact(call_type(call, i), &subject, &test) == 0)
             return call_eval(call, count + i, out);
     }
     return call_eval(call, 2 * count, out);

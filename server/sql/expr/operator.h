@@ -26,8 +26,10 @@ const struct expr *expr_between(struct binder *binder, const struct expr *operan
 /* `operands` are the subject and then the members, none NULL. They are overwritten. */
 const struct expr *expr_in_list(struct binder *binder, const struct expr **operands, size_t count,
                                 int32_t location);
-/* The same for a list that the token pass left in the text at `offset`. With `adapt`, each member
- * goes through literal_adapt(). */
+/* True if DataFusion turns IN with `count` members into `=`, for which -0 equals 0. */
+bool expr_in_is_equality(const struct expr *subject, size_t count);
+/* expr_in_list() for a list that the token pass left in the text at `offset`. With `adapt`, each
+ * member goes through literal_adapt(). */
 const struct expr *expr_in_text(struct binder *binder, const struct expr *subject, int32_t offset,
                                 bool adapt, int32_t location);
 

@@ -1,5 +1,6 @@
 #include "sql/expr/order.h"
 
+#include <math.h>
 #include <xxhash.h>
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
@@ -82,14 +83,15 @@ static uint8_t *put_scalar(enum value_class class, const struct value *value, ui
 /* NOLINTBEGIN(misc-no-recursion): no type is deeper than ARROW_MAX_DEPTH. */
 
 static int compare_parts(const struct arrow_type *type, const struct value *a,
-                         const struct value *b)
+                         const struct value *b, bool exact)
 {
     size_t a_count = value_count(a);
     size_t b_count = value_count(b);
     for (size_t i = 0; i < a_count && i < b_count; i++) {
         struct value a_part = value_part(a, i);
         struct value b_part = value_part(b, i);
-        int order = value_compare(type_part(type, i), &a_part, &b_part);
+        int order =
+            (exact ? value_compare_exact : value_compare)(type_part(type, i), &a_part, &b_part);
         if (order != 0)
             return order;
     }
@@ -115,10 +117,20 @@ int value_compare(const struct arrow_type *type, const struct value *a, const st
         return ORDER(interval_rank(a->interval), interval_rank(b->interval));
     case CLASS_LIST:
     case CLASS_STRUCT:
-        return compare_parts(type, a, b);
+        return compare_parts(type, a, b, false);
     default:
         return ORDER(a->i, b->i);
     }
+}
+
+int value_compare_exact(const struct arrow_type *type, const struct value *a, const struct value *b)
+{
+    enum value_class class = a->null || b->null ? CLASS_NULL : type_class(type);
+    if (class == CLASS_LIST || class == CLASS_STRUCT)
+        return compare_parts(type, a, b, true);
+    if (class == CLASS_FLOAT && a->f == 0 && b->f == 0)
+        return ORDER(!signbit(a->f), !signbit(b->f));
+    return value_compare(type, a, b);
 }
 
 uint64_t value_hash(const struct arrow_type *type, const struct value *value, uint64_t seed)
@@ -227,7 +239,8 @@ static uint32_t *find_entry(const struct value_set *set, const struct value *val
     /* The address varies from run to run, so no list can be written to collide. */
     for (uint64_t at = value_hash(set->type, value, (uintptr_t)set->_table);; at++) {
         uint32_t *entry = &set->_table[at & set->_mask];
-        if (*entry == 0 || value_compare(set->type, &set->values[*entry - 1], value) == 0)
+        if (*entry == 0 || (set->exact ? value_compare_exact : value_compare)(
+                               set->type, &set->values[*entry - 1], value) == 0)
             return entry;
     }
 }

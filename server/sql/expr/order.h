@@ -9,6 +9,9 @@
 
 /* Negative, 0 or positive. Both values are of `type`. */
 int value_compare(const struct arrow_type *type, const struct value *a, const struct value *b);
+/* The same, but -0 is below 0, as it is for DataFusion's functions and inside lists and structs. */
+int value_compare_exact(const struct arrow_type *type, const struct value *a,
+                        const struct value *b);
 /* Equal values hash alike. For several columns, pass each hash as the next one's seed. */
 uint64_t value_hash(const struct arrow_type *type, const struct value *value, uint64_t seed);
 
@@ -44,6 +47,7 @@ struct value_set {
     const struct arrow_type *type;
     struct value *values;
     size_t count;
+    bool exact;       /* tells -0 from 0; may be set while the set is empty */
     uint32_t *_table; /* 0, or 1 more than an index into `values` */
     size_t _mask;
 };

@@ -83,7 +83,7 @@ def tables(tmp_path_factory):
         yield Tables(local, daemon)
 
 
-@pytest.mark.parametrize("text", forms(FORMS + LITERALS))
+@pytest.mark.parametrize("text", forms(FORMS + LITERALS + expressions.COMPARED_CASTS))
 def test_a_filter_keeps_the_rows_that_lance_keeps(tables, text):
     assert tables.ids(text) == tables.expected_ids(text)
 

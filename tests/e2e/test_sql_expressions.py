@@ -160,7 +160,7 @@ def select(expression: str) -> str:
 
 
 @pytest.mark.parametrize(
-    "expression", forms(SQLITE_DIFFERS + SPELLINGS + TYPES + CASTS + FUNCTIONS + expressions.ZEROS)
+    "expression", forms(SQLITE_DIFFERS + SPELLINGS + TYPES + CASTS + FUNCTIONS + expressions.ZEROS + expressions.COMPARED_CASTS)
 )
 def test_the_answer_and_its_name_are_datafusions(engines, expression):
     expected = engines.reference(select(expression))

@@ -170,6 +170,16 @@ ZEROS = """
     array_sort(make_array(odd, -odd)) ; array_distinct(make_array(odd, -odd))
     array_min(make_array(odd, -odd))
 """
+# Casts that are dropped beside a constant, and some that are not.
+COMPARED_CASTS = """
+    TRY_CAST(u AS smallint) <= 1 ; TRY_CAST(u32 AS smallint) > 1 ; 1 < TRY_CAST(big AS int)
+    TRY_CAST(u AS smallint) > -1 ; TRY_CAST(big AS tinyint) < 300 ; TRY_CAST(big AS int) > 1.5
+    TRY_CAST(big AS int) > id ; TRY_CAST(big AS int) NOT IN (1, 2, 3, 4) ; CAST(d AS int) > 0
+    TRY_CAST(u32 AS smallint) NOT IN (1, -2, 3, 4) ; TRY_CAST(big AS int) NOT BETWEEN 2 AND 9
+    TRY_CAST(big - 1 AS int) NOT BETWEEN 2 AND 9 ; TRY_CAST(big AS decimal(5,1)) > 1
+    TRY_CAST(big AS int) IS NULL ; TRY_CAST(odd AS int) > 1 ; CAST(d AS int) IN (0, -12)
+    CAST(d AS decimal(8,1)) = decimal(8,1) '0.2' ; TRY_CAST(big AS bigint unsigned) < 1
+"""
 
 # Both dialects take all of these.
 LEAVES = {

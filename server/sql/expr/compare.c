@@ -133,6 +133,35 @@ static bool convert_all(struct binder *binder, const struct expr **operands, siz
     return true;
 }
 
+static bool is_exact_number(const struct arrow_type *type)
+{
+    return type_is_integer(type) || type->kind == ARROW_DECIMAL128;
+}
+
+/* DataFusion and Lance drop such a cast where it is compared with constants that its operand's
+ * type can hold, even if it would have cut digits or given null. */
+static bool is_droppable_cast(const struct expr *expr)
+{
+    return expr->kind == EXPR_CAST && is_exact_number(expr->type) &&
+           is_exact_number(expr->args[0]->type);
+}
+
+/* `*right` is a constant of the type of `*left`, and not null. */
+static bool drop_casts(struct binder *binder, const struct expr **left, const struct expr **right)
+{
+    while (is_droppable_cast(*left)) {
+        struct narrowing narrowing;
+        struct value value = (*right)->constant;
+        if (!narrowing_init(binder, &narrowing, (*left)->args[0], (*left)->type))
+            return false;
+        if (!narrowing.possible || !narrow(binder, &narrowing, &value))
+            break;
+        *left = (*left)->args[0];
+        *right = expr_constant(binder, (*left)->type, value, (*right)->location);
+    }
+    return true;
+}
+
 /* `*right` is of the common type. Brings the two to one plain type. */
 static bool align(struct binder *binder, const struct expr **left, const struct expr **right)
 {
@@ -144,8 +173,10 @@ static bool align(struct binder *binder, const struct expr **left, const struct 
             return false;
         if (narrowing.possible && narrow(binder, &narrowing, &value)) {
             *right = expr_constant(binder, narrowing.down.to, value, (*right)->location);
-            return true;
+            return drop_casts(binder, left, right);
         }
+        if (arrow_type_equals((*left)->type, common))
+            return drop_casts(binder, left, right);
     }
     *left = as_type(binder, *left, common);
     return *left != NULL;
@@ -203,6 +234,15 @@ static bool is_cheap(const struct expr *expr)
     return expr->kind == EXPR_SLOT;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the binder has checked SQL_MAX_DEPTH. */
+static bool is_arithmetic(const struct expr *expr)
+{
+    bool plain = !expr->is_volatile && expr->type->kind != ARROW_BOOL;
+    for (size_t i = 0; plain && i < expr->arg_count; i++)
+        plain = is_arithmetic(expr->args[i]);
+    return plain;
+}
+
 const struct expr *expr_between(struct binder *binder, const struct expr *operands[3],
                                 int32_t location)
 {
@@ -215,7 +255,8 @@ const struct expr *expr_between(struct binder *binder, const struct expr *operan
         high == NULL ? NULL : comparison_type(binder, low, high, location);
     if (type == NULL || !convert_all(binder, operands + 1, 2, type))
         return NULL;
-    if (is_cheap(operands[0])) {
+    /* One without a BETWEEN or the like in it is safe to mention twice as well. */
+    if (is_cheap(operands[0]) || (is_droppable_cast(operands[0]) && is_arithmetic(operands[0]))) {
         const struct expr *ends[] = {operands[0], operands[0]};
         for (size_t i = 0; i < 2; i++) {
             if (!align(binder, &ends[i], &operands[i + 1]))
@@ -245,6 +286,7 @@ struct set_maker {
     struct narrowing narrowing;
     struct value_set *set;
     struct expr *expr;
+    bool left_out; /* a member that the subject's type cannot hold */
 };
 
 static bool set_start(struct set_maker *maker, const struct expr *subject, size_t count,
@@ -281,7 +323,35 @@ static bool set_add(struct set_maker *maker, struct literal member)
         maker->expr->variant = 1;
     else if (!maker->narrowing.possible || narrow(binder, &maker->narrowing, &member.value))
         value_set_add(maker->set, &member.value);
+    else
+        maker->left_out = true;
     return true;
+}
+
+/* Does for a set what drop_casts() does for one constant. */
+static const struct expr *set_finish(struct set_maker *maker)
+{
+    struct binder *binder = maker->binder;
+    const struct expr **subject = &maker->expr->args[0];
+    while (!maker->left_out && is_droppable_cast(*subject)) {
+        const struct expr *operand = (*subject)->args[0];
+        struct narrowing narrowing;
+        struct value_set set;
+        if (!narrowing_init(binder, &narrowing, operand, (*subject)->type) ||
+            !value_set_init(&set, operand->type, maker->set->count, binder->arena, binder->status))
+            return NULL;
+        for (size_t i = 0; narrowing.possible && i < maker->set->count; i++) {
+            struct value member = maker->set->values[i];
+            narrowing.possible = narrow(binder, &narrowing, &member);
+            if (narrowing.possible)
+                value_set_add(&set, &member);
+        }
+        if (!narrowing.possible)
+            break;
+        *maker->set = set;
+        *subject = operand;
+    }
+    return expr_finish(binder, maker->expr);
 }
 
 const struct expr *expr_in_list(struct binder *binder, const struct expr **operands, size_t count,
@@ -308,7 +378,7 @@ const struct expr *expr_in_list(struct binder *binder, const struct expr **opera
         if (!set_add(&maker, (struct literal){operands[i]->type, operands[i]->constant,
                                               operands[i]->location}))
             return NULL;
-    return expr_finish(binder, maker.expr);
+    return set_finish(&maker);
 }
 
 /* Sets `*offset` to the next member, or to -1 after the last. `column` may be NULL. */
@@ -347,5 +417,5 @@ const struct expr *expr_in_text(struct binder *binder, const struct expr *subjec
     for (int32_t at = offset; at >= 0;)
         if (!read_member(binder, &at, column, &member) || !set_add(&maker, member))
             return NULL;
-    return expr_finish(binder, maker.expr);
+    return set_finish(&maker);
 }

@@ -85,6 +85,13 @@ FUNCTIONS = r"""
     array_to_string(holes, ',', '*') ; array_to_string(v, ' ') ; range(5, i8, -2)
     generate_series(1, u8) ; string_to_array(s, NULL) ; string_to_array(s, '')
 """
+ROUNDED = """
+    coalesce(round(d, 1), 0) ; coalesce(round(d, -1), i32) ; coalesce(round(d), 0)
+    coalesce(round(d, 1), i8) ; coalesce(round(d, 1), NULL) ; coalesce(round(d, 3), d)
+    coalesce(abs(round(d, 1)), 0) ; coalesce(round(d, 1) + 1, 0) ; coalesce(round(d, 1), 0.5)
+    coalesce(round(d, 1)::decimal(8,1), d) ; nullif(round(d, 1), 0) ; greatest(round(d, 1), 0)
+    CASE WHEN b THEN round(d, 1) ELSE 0 END ; CASE WHEN b THEN round(d, 1) END ; [round(d, 1), 0]
+"""
 
 # Both refuse each of these. The text after => is in blobd's message.
 MISTAKES = r"""
@@ -109,6 +116,7 @@ REFUSED = r"""
     i | 2 & 3 => add parentheses ; s ~ '[a-z&&b]' => && is not supported ; 1_000 => malformed number
     s SIMILAR TO 'a' => not supported ; INTERVAL '1 day' => an interval can only ; du::text => cast
     TRY_CAST('2020-01-01 00:00:00 Europe/Paris' AS timestamp) => zone's name
+    coalesce(round(d, 1), d) => scale of this rounded decimal
 """
 
 GRAMMAR = Grammar(
@@ -160,7 +168,7 @@ def select(expression: str) -> str:
 
 
 @pytest.mark.parametrize(
-    "expression", forms(SQLITE_DIFFERS + SPELLINGS + TYPES + CASTS + FUNCTIONS + expressions.ZEROS + expressions.COMPARED_CASTS)
+    "expression", forms(SQLITE_DIFFERS + SPELLINGS + TYPES + CASTS + FUNCTIONS + ROUNDED + expressions.ZEROS + expressions.COMPARED_CASTS)
 )
 def test_the_answer_and_its_name_are_datafusions(engines, expression):
     expected = engines.reference(select(expression))

@@ -95,7 +95,10 @@ const struct expr *expr_finish(struct binder *binder, struct expr *expr)
     struct status ignored;
     if (!expr_eval(&unlocated, &(struct expr_input){0}, binder->arena, &value, &ignored))
         return expr;
-    return expr_constant(binder, expr->type, value, expr->location);
+    struct expr *constant = new_expr(binder, EXPR_CONSTANT, expr->type, expr->location);
+    constant->constant = value;
+    constant->early_type = expr->early_type;
+    return constant;
 }
 
 bool expr_spells(const struct expr *expr, const char *word)

@@ -41,6 +41,8 @@ struct expr {
     enum expr_kind kind;
     int variant;
     const struct arrow_type *type;
+    /* What DataFusion takes `type` for while it chooses casts, or NULL if that is the same. */
+    const struct arrow_type *early_type;
     const struct expr **args;
     size_t arg_count;
     union {

@@ -244,8 +244,15 @@ static bool prepare_rounding(struct invocation *invocation)
     struct expr *call = invocation->call;
     if (call->type->kind == ARROW_DECIMAL128 && call->type->scale < 0)
         return invocation_reject(invocation, 0, "a number without a negative scale");
-    if (call->type->kind == ARROW_DECIMAL128 && call->variant == ROUND)
+    if (call->type->kind == ARROW_DECIMAL128 && call->variant == ROUND) {
+        /* DataFusion learns the number of places only after it has chosen casts. */
+        if (call->arg_count > 1) {
+            const struct arrow_type *early =
+                call->early_type != NULL ? call->early_type : call->type;
+            call->early_type = type_decimal(invocation->binder, early->precision + 1, early->scale);
+        }
         call->type = rounded_decimal(invocation);
+    }
     if (call->type->kind == ARROW_DECIMAL128 ||
         (type_is_integer(call->type) && call->variant == ROUND)) {
         call->kernel = round_exact_kernel;

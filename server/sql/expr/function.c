@@ -137,6 +137,8 @@ const struct expr *function_bind(struct binder *binder, const char *name,
         parameter += parameter[1] != '*';
     }
     call->type = result_type(&invocation, function->result);
+    if (function->result == '1' && call->type->kind == ARROW_DECIMAL128)
+        call->early_type = call->args[0]->early_type;
     if (function->prepare != NULL && !function->prepare(&invocation))
         return NULL;
     return expr_finish(binder, call);

@@ -133,5 +133,12 @@ const struct expr *bind_type_cast(struct binder *binder, const PgQuery__TypeCast
     if (dialect == SQL_DATAFUSION && !lenient && type->kind == ARROW_TIMESTAMP &&
         type->unit == ARROW_NANOSECOND && operand->type->kind == ARROW_INT64)
         operand = expr_cast(binder, operand, type_timestamp(binder, ARROW_SECOND, NULL));
+    if (operand != NULL &&
+        operand->early_type != NULL) { /* even a needless cast settles the type */
+        struct expr *settled = SQL_NEW(binder->arena, struct expr);
+        *settled = *operand;
+        settled->early_type = NULL;
+        operand = settled;
+    }
     return expr_cast_at(binder, operand, type, lenient, location);
 }

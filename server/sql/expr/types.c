@@ -152,6 +152,32 @@ const struct arrow_type *expr_common_type(struct binder *binder, enum coercion c
 
 /* NOLINTEND(misc-no-recursion) */
 
+/* DataFusion chooses the common type from the early types. It does not cast what seems to have that
+ * type already, and then the outcome is only sure if nothing else is wider. */
+static const struct arrow_type *common_early(struct binder *binder, enum coercion coercion,
+                                             const struct expr **exprs, size_t count,
+                                             const struct arrow_type *type)
+{
+    const struct arrow_type *early = arrow_simple(ARROW_NULL);
+    for (size_t i = 0; early != NULL && i < count; i++)
+        early =
+            expr_common_type(binder, coercion, early,
+                             exprs[i]->early_type != NULL ? exprs[i]->early_type : exprs[i]->type);
+    if (early == NULL)
+        return type;
+    bool uncast = false;
+    for (size_t i = 0; i < count; i++) {
+        if (exprs[i]->early_type == NULL || !arrow_type_equals(exprs[i]->early_type, early))
+            continue;
+        if (!arrow_type_equals(exprs[i]->type, type))
+            return BIND_UNSUPPORTED(
+                binder, exprs[i]->location,
+                "the scale of this rounded decimal is ambiguous here; cast it to a decimal(p, s)");
+        uncast = true;
+    }
+    return uncast ? type : early;
+}
+
 const struct arrow_type *expr_unify(struct binder *binder, enum coercion coercion,
                                     const struct expr **exprs, size_t count, const char *subject)
 {
@@ -163,6 +189,10 @@ const struct arrow_type *expr_unify(struct binder *binder, enum coercion coercio
                                 TYPE_NAME(type), TYPE_NAME(exprs[i]->type));
         type = common;
     }
+    if (type->kind == ARROW_DECIMAL128)
+        type = common_early(binder, coercion, exprs, count, type);
+    if (type == NULL)
+        return NULL;
     for (size_t i = 0; i < count; i++) {
         exprs[i] = expr_cast(binder, exprs[i], type);
         if (exprs[i] == NULL)

@@ -275,3 +275,7 @@ def test_a_blob_can_be_measured_and_carried_but_not_compared(tmp_path):
         """):
             with pytest.raises((blobd.Error, ValueError), match="blob"):
                 client.sql(select(expression))
+        with pytest.raises((blobd.Error, ValueError), match="use blob_size"):
+            client.sql(select("length(video)"))
+        with pytest.raises((blobd.Error, ValueError), match=r"sort by a blob.*line 2, column 10"):
+            client.sql("SELECT video FROM t\nORDER BY video")

@@ -46,6 +46,9 @@ static bool convert_argument(const struct invocation *invocation, size_t index, 
 {
     const struct arrow_type *type = invocation_type(invocation, index);
     bool is_null = type->kind == ARROW_NULL;
+    if (type->is_blob && strstr(invocation->name, "length") != NULL)
+        return REJECT(invocation->binder, invocation->call->args[index]->location,
+                      "%s does not take a blob; use blob_size()", invocation->name);
     switch (parameter) {
     case 't':
     case 's':

@@ -171,7 +171,11 @@ bool scope_sort_key(struct scope *scope, const PgQuery__SortBy *by, const struct
                           ? !descending
                           : by->sortby_nulls == PG_QUERY__SORT_BY_NULLS__SORTBY_NULLS_LAST;
     *key = (struct sort_key){expr, {.descending = descending, .nulls_last = nulls_last}};
-    return expr != NULL && expr_check_comparable(binder, expr, "sort by");
+    if (expr == NULL)
+        return false;
+    struct expr here = *expr; /* it may have been bound in the select list */
+    here.location = sql_node_location(by->node);
+    return expr_check_comparable(binder, &here, "sort by");
 }
 
 bool scope_bind_order(struct scope *scope, PgQuery__Node *const *nodes, size_t count,

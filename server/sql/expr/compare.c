@@ -226,12 +226,12 @@ const struct expr *expr_distinct(struct binder *binder, const struct expr *left,
     return expr_finish(binder, expr);
 }
 
-/* A column, a field of one, or the like: mentioning it twice cannot compound. */
+/* A constant, a column, a field of one, or the like: mentioning it twice cannot compound. */
 static bool is_cheap(const struct expr *expr)
 {
     while (expr->arg_count == 1)
         expr = expr->args[0];
-    return expr->kind == EXPR_SLOT;
+    return expr->kind == EXPR_SLOT || expr->kind == EXPR_CONSTANT;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the binder has checked SQL_MAX_DEPTH. */

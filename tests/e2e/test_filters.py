@@ -36,7 +36,9 @@ LITERALS = """
     u < 18446744073709551616 ; d = 0.15 ; big = 9007199254740993 ; big = 9007199254740992.0
     odd > 1 ; odd = 0 ; odd < 0 ; i = NULL ; tz = timestamp '2024-01-01 07:00:00'
     ts > date '2024-01-01' ; v = [1, 2] ; li = [1, 2, 3] ; odd IN (0, 5, 6, 7)
-    nullif(odd, 0) IS NULL
+    nullif(odd, 0) IS NULL ; odd = -odd ; -odd < 0 ; -odd > f ; odd = -CAST('NaN' AS double)
+    -odd BETWEEN f AND odd ; odd IS DISTINCT FROM -odd ; coalesce(-odd > 1, false) ; (f - f) / 0 > 1
+    -odd IN (CAST('NaN' AS double), 1, 2, 3)
 """
 PROJECTIONS = """
     i8 + 1 ; 1 + i8 ; (i8 + 1) * 2 ; g * 2.5 ; u - 6 ; d / 3 ; m.w + 1 ; abs(i8 + 1) ; s || 'a'

@@ -9,6 +9,13 @@
 static int order_of(const struct call *call, size_t other)
 {
     const struct arrow_type *type = call_type(call, 0);
+    if (arrow_is_float(type->kind) && call->expr->source->dialect == SQL_LANCE) {
+        struct value a = call->args[0];
+        struct value b = call->args[other];
+        a.f = float_unsigned_nan(a.f);
+        b.f = float_unsigned_nan(b.f);
+        return value_compare(type, &a, &b);
+    }
     return (type->child_count > 0 ? value_compare_exact : value_compare)(type, &call->args[0],
                                                                          &call->args[other]);
 }
@@ -48,7 +55,12 @@ static bool in_list_kernel(const struct call *call, struct value *out)
 
 static bool in_set_kernel(const struct call *call, struct value *out)
 {
-    out->i = value_set_has(call->expr->set, &call->args[0]);
+    const struct value_set *set = call->expr->set;
+    const struct value *subject = &call->args[0];
+    out->i = value_set_has(set, subject);
+    if (arrow_is_float(set->type->kind) && isnan(subject->f) &&
+        call->expr->source->dialect == SQL_LANCE)
+        out->i |= value_set_has(set, &(struct value){.f = -subject->f});
     out->null = !out->i && call->expr->variant != 0;
     return true;
 }

@@ -63,11 +63,13 @@ static bool empty_kernel(const struct call *call, struct value *out)
     return true;
 }
 
-/* `variant` is 1 if either zero will do for the other. */
+/* `variant` is 1 if it compares floats as `=` does, which may ignore a sign. */
 static bool has_kernel(const struct call *call, struct value *out)
 {
     out->i = index_of(item_type(call, 0), &call->args[0], &call->args[1]) != SIZE_MAX;
-    if (!out->i && call->expr->variant != 0 && call->args[1].f == 0) {
+    if (!out->i && call->expr->variant != 0 &&
+        (call->args[1].f == 0 ||
+         (isnan(call->args[1].f) && call->expr->source->dialect == SQL_LANCE))) {
         struct value other = {.f = -call->args[1].f};
         out->i = index_of(item_type(call, 0), &call->args[0], &other) != SIZE_MAX;
     }

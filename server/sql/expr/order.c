@@ -1,6 +1,5 @@
 #include "sql/expr/order.h"
 
-#include <math.h>
 #include <xxhash.h>
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))

@@ -5,6 +5,8 @@
  * order: see expr_check_comparable(). */
 #pragma once
 
+#include <math.h>
+
 #include "sql/expr/value.h"
 
 /* Negative, 0 or positive. Both values are of `type`. */
@@ -40,6 +42,12 @@ static inline int64_t float_rank(double value)
     if (value != 0)
         memcpy(&bits, &value, sizeof bits);
     return bits < 0 ? bits ^ INT64_MAX : bits;
+}
+
+/* For Lance's comparison operators, a NaN is above infinity whatever its sign. */
+static inline double float_unsigned_nan(double value)
+{
+    return isnan(value) ? NAN : value;
 }
 
 /* Distinct values, in the order of their arrival. All of it is in an arena. */

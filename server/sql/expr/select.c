@@ -39,9 +39,11 @@ static inline bool holds_for(enum comparison comparison, int64_t a, int64_t b)
     return (comparison >> ((a >= b) + (a > b))) & 1;
 }
 
-static size_t keep_compared(const struct arrow_array *column, enum comparison comparison,
-                            const struct value *constant, uint32_t *rows, size_t count)
+static size_t keep_compared(const struct arrow_array *column, const struct expr *test,
+                            uint32_t *rows, size_t count)
 {
+    const enum comparison comparison = (enum comparison)test->variant;
+    const struct value *constant = &test->args[1]->constant;
     const void *values = column->values;
     const int64_t number = constant->i;
     const struct slice bytes = constant->bytes;
@@ -55,6 +57,11 @@ static size_t keep_compared(const struct arrow_array *column, enum comparison co
     case CLASS_UINT:
         KEEP_WHERE(comparison_holds(comparison, compare_u64(arrow_uint(column, row), constant->u)));
     case CLASS_FLOAT: {
+        if (test->source->dialect == SQL_LANCE) {
+            const int64_t rank = float_rank(float_unsigned_nan(constant->f));
+            KEEP_WHERE(holds_for(comparison,
+                                 float_rank(float_unsigned_nan(arrow_float(column, row))), rank));
+        }
         const int64_t rank = float_rank(constant->f);
         KEEP_WHERE(holds_for(comparison, float_rank(arrow_float(column, row)), rank));
     }
@@ -223,8 +230,7 @@ static bool select_rows(const struct selection *selection, const struct expr *ex
         const struct expr *stored = stored_form(expr->args[0]);
         if (stored != NULL) {
             const struct arrow_array *column = keep_present(selection, stored, rows, count);
-            *count = keep_compared(column, (enum comparison)expr->variant, &expr->args[1]->constant,
-                                   rows, *count);
+            *count = keep_compared(column, expr, rows, *count);
             return true;
         }
     }

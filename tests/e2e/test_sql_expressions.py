@@ -41,7 +41,7 @@ TYPES = """
     tz = ts ; kind ; tags = ['a', 'b'] ; holes < [1, 2] ; m = m ; coalesce(i, u) ; coalesce(n, 1)
     coalesce(dt, ts) ; coalesce(m, NULL) ; ifnull(i8, 1) ; CASE WHEN b THEN 1 ELSE 'a' END
     CASE i WHEN 4 THEN d END ; CASE WHEN i = 0 THEN NULL ELSE 100 / i END ; CASE WHEN b THEN v END
-    1e3 BETWEEN d AND big ; 1e3 NOT BETWEEN big AND d
+    1e3 BETWEEN d AND big ; 1e3 NOT BETWEEN big AND d ; m.r IS NULL ; ([m][2])['w'] AS x
     [i8, u8] ; v ; v[1] ; CASE odd WHEN 0 THEN 1 END ; CASE odd WHEN -odd THEN 1 ELSE 2 END
 """
 CASTS = """

@@ -169,7 +169,17 @@ def select(expression: str) -> str:
 
 
 @pytest.mark.parametrize(
-    "expression", forms(SQLITE_DIFFERS + SPELLINGS + TYPES + CASTS + FUNCTIONS + ROUNDED + expressions.ZEROS + expressions.COMPARED_CASTS)
+    "expression",
+    forms(
+        SQLITE_DIFFERS
+        + SPELLINGS
+        + TYPES
+        + CASTS
+        + FUNCTIONS
+        + ROUNDED
+        + expressions.ZEROS
+        + expressions.COMPARED_CASTS
+    ),
 )
 def test_the_answer_and_its_name_are_datafusions(engines, expression):
     expected = engines.reference(select(expression))

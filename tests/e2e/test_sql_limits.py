@@ -134,6 +134,16 @@ def test_the_time_limit_ends_a_query(oracle):
         wait_until(lambda: not spill_files(daemon), "the spill files are closed")
 
 
+def test_one_long_search_is_interrupted_and_still_finds_what_there_is(oracle):
+    with serve(oracle, query_time_ms=1000) as (_, client):
+        with pytest.raises(blobd.DeadlineExceededError, match="time limit"):
+            client.sql(r"SELECT regexp_like(repeat('a', 3000000), '(a|b){1,300}\d')")
+        for lead in 254, 255, 256, 257, 5000:
+            text = f"'x' || repeat('é', {lead}) || 'aab'"
+            found = f"regexp_match({text}, '(a+b)')[1] AS m, regexp_like({text}, '^a') AS at_start"
+            assert client.sql(f"SELECT {found}").to_pylist() == [{"m": "aab", "at_start": False}]
+
+
 @pytest.mark.parametrize("victim", ["client", "daemon"])
 def test_spill_files_end_with_either_process(oracle, tmp_path, victim):
     with Daemon(oracle.root, config={"limits": SMALL}, home=tmp_path) as daemon:

@@ -11,6 +11,8 @@
 enum {
     MAX_PATTERN = 32 * 1024,
     MATCH_LIMIT = 10 * 1000 * 1000,
+    /* That limit holds for each place where a match may start, so the clock is read this often. */
+    STARTS_PER_SEARCH = 512,
     /* For backtracking that outgrows the compiled code's stack. */
     HEAP_LIMIT = 16 * 1024 * 1024,
     /* What a pattern takes besides its code. */
@@ -161,7 +163,7 @@ static bool compile(struct regex *regex, struct slice pattern, struct status *st
     int error;
     size_t offset;
     regex->code = pcre2_compile(pattern.size == 0 ? (PCRE2_SPTR) "" : pattern.data, pattern.size,
-                                regex->options, &error, &offset, NULL);
+                                regex->options | PCRE2_USE_OFFSET_LIMIT, &error, &offset, NULL);
     if (regex->code == NULL)
         return pcre_failure(error, STATUS_INVALID_ARGUMENT, "malformed regular expression", status);
     uint32_t references;
@@ -202,9 +204,11 @@ bool regex_compile(struct regex *regex, struct slice pattern, struct slice flags
     return done;
 }
 
-bool regex_find(struct regex *regex, struct slice text, size_t from, bool *found,
-                struct status *status)
+/* Looks for a match that starts from `from` to `last_start`. */
+static bool search(struct regex *regex, struct slice text, size_t from, size_t last_start,
+                   bool *found, struct status *status)
 {
+    pcre2_set_offset_limit(regex->context, last_start);
     PCRE2_SPTR subject = text.size == 0 ? (PCRE2_SPTR) "" : text.data;
     int result = pcre2_match(regex->code, subject, text.size, from, PCRE2_NO_UTF_CHECK,
                              regex->match, regex->context);
@@ -220,6 +224,23 @@ bool regex_find(struct regex *regex, struct slice text, size_t from, bool *found
     return *found || result == PCRE2_ERROR_NOMATCH ||
            pcre_failure(result, STATUS_RESOURCE_EXHAUSTED,
                         "this regular expression backtracks too much", status);
+}
+
+bool regex_find(struct regex *regex, struct slice text, size_t from, bool *found,
+                struct status *status)
+{
+    for (;;) {
+        size_t last_start = min_u64(from + STARTS_PER_SEARCH, text.size);
+        while (last_start < text.size && (text.data[last_start] & 0xC0) == 0x80)
+            last_start++; /* to the start of a character */
+        if (!search(regex, text, from, last_start, found, status))
+            return false;
+        if (*found || last_start == text.size)
+            return true;
+        if (!sql_work(regex->memory, MATCH_LIMIT, status))
+            return false;
+        from = last_start;
+    }
 }
 
 size_t regex_group_count(const struct regex *regex)

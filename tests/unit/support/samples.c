@@ -87,5 +87,6 @@ static bool read_memory(struct lance_source *source, struct lance_extent extent,
 
 struct memory_source memory_source(struct slice file)
 {
-    return (struct memory_source){.source = {file.size, read_memory}, .data = file.data};
+    return (struct memory_source){.source = {.size = file.size, .read = read_memory},
+                                  .data = file.data};
 }

@@ -42,7 +42,7 @@ static struct arrow_type *type_new(enum arrow_kind kind, enum arrow_layout layou
     for (size_t i = 0; i < count; i++) {
         copies[i] = arrow_field_copy(&children[i]);
         type->depth = (uint32_t)max_u64(type->depth, children[i].type->depth + 1);
-        type->weight += sizeof *type + strlen(children[i].name) + children[i].type->weight;
+        type->weight += sizeof *type + strlen(copies[i].name) + copies[i].type->weight;
     }
     return type;
 }

@@ -1,8 +1,13 @@
+import signal
+
 import pytest
 
 from tests.support import SAMPLES
 from tests.support.daemon import Daemon
 from tests.support.minio import Minio
+
+# A shell starts a background job with Ctrl-C ignored, and the tests of Ctrl-C would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -176,14 +176,9 @@ def test_ctrl_c_cancels_the_call(mock, table):
         stall.reached.wait()
         os.kill(os.getpid(), signal.SIGINT)
 
-    # A shell starts background jobs with SIGINT ignored.
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            threading.Thread(target=press_ctrl_c).start()
-            fetch(table)
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Thread(target=press_ctrl_c).start()
+        fetch(table)
     assert stall.call_ended.wait(30)
     assert fetch(table) == EXPECTED
 

@@ -259,7 +259,7 @@ SELECT o.g, count(DISTINCT t.s) AS c FROM o LEFT JOIN t ON t.g < o.g GROUP BY o.
 
 
 @pytest.mark.parametrize(
-    ("sql", "like"), zip(BEYOND_DATAFUSION[::2], BEYOND_DATAFUSION[1::2], strict=True)
+    ("sql", "like"), list(zip(BEYOND_DATAFUSION[::2], BEYOND_DATAFUSION[1::2], strict=True))
 )
 def test_correlated_forms_mean_what_the_standard_says(oracle, client, sql, like):
     assert oracle.check(client, sql, like=like) > 0

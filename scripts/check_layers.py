@@ -9,6 +9,7 @@ LAYERS = [
     ["app"],
     ["rpc", "rest"],
     ["service"],
+    ["jobs"],
     ["read", "sql"],
     ["table"],
     ["lance", "sched"],

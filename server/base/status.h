@@ -10,17 +10,21 @@
 enum status_code {
     STATUS_OK = 0,
     STATUS_CANCELLED = 1,
+    STATUS_UNKNOWN = 2, /* a commit may or may not have happened, so do not just try again */
     STATUS_INVALID_ARGUMENT = 3,
     STATUS_DEADLINE_EXCEEDED = 4,
     STATUS_NOT_FOUND = 5,
+    STATUS_ALREADY_EXISTS = 6,
     STATUS_PERMISSION_DENIED = 7,
     STATUS_RESOURCE_EXHAUSTED = 8,
     STATUS_FAILED_PRECONDITION = 9,
+    STATUS_ABORTED = 10, /* a concurrent commit conflicts */
     STATUS_OUT_OF_RANGE = 11,
     STATUS_UNIMPLEMENTED = 12,
     STATUS_INTERNAL = 13,
     STATUS_UNAVAILABLE = 14,
     STATUS_DATA_LOSS = 15,
+    STATUS_UNAUTHENTICATED = 16,
     /* Never sent: the answer is not in memory and the caller passed NO_WAIT. */
     STATUS_WOULD_BLOCK = 100,
     /* Sent as RESOURCE_EXHAUSTED, with the advice to try again. */

@@ -30,6 +30,8 @@ struct query_options {
      * text names one; branch and token are empty. Returns a reference, which the query adopts. */
     struct snapshot *(*open_table)(void *context, const struct table_ref *ref,
                                    struct status *status);
+    /* Whether blob_from_uri() may name the location. Called while rows are pulled. */
+    bool (*may_ingest)(void *context, const char *location, struct status *status);
     void *context;
 };
 
@@ -44,12 +46,36 @@ void query_free(struct query *query);
  * fails with STATUS_CANCELLED. */
 void query_cancel(struct query *query);
 
-/* A query is prepared once, by one of the next two calls. Neither reads a row, and neither keeps a
+/* A query is prepared once, by one of the query_prepare calls. None reads a row, and none keeps a
  * pointer to its arguments. A mistake in the text is STATUS_INVALID_ARGUMENT, and a form that blobd
  * lacks is STATUS_UNIMPLEMENTED. */
 
 /* One SELECT, VALUES or WITH statement, in DataFusion's dialect. `sql` need not be terminated. */
 bool query_prepare_sql(struct query *query, const char *sql, size_t size, struct status *status);
+
+enum statement_kind {
+    STATEMENT_INSERT,    /* INSERT INTO t [(columns)] query */
+    STATEMENT_OVERWRITE, /* INSERT OVERWRITE [TABLE] t [(columns)] query */
+    STATEMENT_CREATE,    /* CREATE TABLE t AS query */
+    STATEMENT_REPLACE,   /* CREATE OR REPLACE TABLE t AS query */
+};
+
+/* Where a statement writes. The strings are borrowed until query_free(). */
+struct query_target {
+    enum statement_kind kind;
+    const char *database; /* "" unless the text names one */
+    const char *table;
+    const char *const *columns; /* one for each of the query's; NULL if none are listed */
+};
+
+/* One statement that writes. The query's result is then in the input shape
+ * (table/blob_reference.h), and a blob that comes straight from a table keeps its column's
+ * thresholds as field metadata. The target is not opened. */
+bool query_prepare_write(struct query *query, const char *sql, size_t size,
+                         struct query_target *target, struct status *status);
+
+/* Judges by the first word: whether the text is for query_prepare_write(). Does not block. */
+bool sql_is_write(const char *sql, size_t size);
 
 struct query_column {
     const char *name;

@@ -1,0 +1,22 @@
+/* A write that the journal knows of, so that it ends one way or the other whatever crashes: until
+ * journaled_write_commit() its files are removed at the next start, and from then on the commit is
+ * carried through. Everything here blocks. */
+#pragma once
+
+#include "table/commit.h"
+
+struct journal;
+
+/* Comes before the write's first file. */
+bool journaled_write_begin(struct journal *journal, const struct table_target *target,
+                           struct write_id id, struct status *status);
+
+/* As table_commit(), and ends the write: unless it is committed its files are removed, and after
+ * COMMIT_UNKNOWN the outcome is settled in the background. */
+enum commit_outcome journaled_write_commit(struct journal *journal, struct write_id id,
+                                           struct slice change, uint64_t *version,
+                                           struct status *status);
+
+/* Ends a write whose writers have been freed, and removes its files: now, or in the background if
+ * storage fails. */
+void journaled_write_abandon(struct journal *journal, struct write_id id);

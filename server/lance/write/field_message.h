@@ -1,0 +1,18 @@
+/* Writes fields as manifests, transactions and data files list them. */
+#pragma once
+
+#include "lance/schema.h"
+
+enum { LANCE_NO_PARENT = -1 };
+
+/* Appends one Field message as field `number` of the message in `out`. Uses the field's id, name,
+ * type, nullability and metadata. */
+void lance_put_field(struct buffer *out, uint32_t number, const struct lance_field *field,
+                     int32_t parent_id);
+/* The same for each of a depth-first list, whose depths say which is whose parent. */
+void lance_put_fields(struct buffer *out, uint32_t number, const struct lance_field *fields,
+                      size_t count);
+
+/* Appends the entries of the map that is field `number`. */
+void lance_put_metadata(struct buffer *out, uint32_t number, const struct arrow_pair *pairs,
+                        size_t count);

@@ -8,6 +8,7 @@ enum exit_status { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 enum option_id {
     /* For every command. */
     OPTION_SERVER,
+    OPTION_API_KEY_FILE,
     OPTION_DATABASE,
     OPTION_JSON,
     OPTION_TIMEOUT,
@@ -30,7 +31,7 @@ enum option_id {
     OPTION_COUNT,
 };
 
-#define TAKES(option) (1U << OPTION_##option)
+#define TAKES(option) (UINT64_C(1) << OPTION_##option)
 #define TAKES_SNAPSHOT (TAKES(VERSION) | TAKES(TAG) | TAKES(BRANCH))
 
 /* The lines of --help for TAKES_SNAPSHOT. */
@@ -57,7 +58,7 @@ struct command {
     const char *synopsis; /* what follows the name */
     const char *summary;
     const char *help;
-    unsigned options;
+    uint64_t options;
     size_t min_operands;
     size_t max_operands;
     enum exit_status (*run)(const struct invocation *invocation);

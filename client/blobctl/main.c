@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/util.h"
 #include "command.h"
+#include "credentials.h"
 #include "output.h"
 
 static const struct command *const COMMANDS[] = {
@@ -19,6 +20,7 @@ static const struct {
     bool is_flag;
 } OPTIONS[OPTION_COUNT] = {
     [OPTION_SERVER] = {"--server", false},
+    [OPTION_API_KEY_FILE] = {"--api-key-file", false},
     [OPTION_DATABASE] = {"--database", false},
     [OPTION_JSON] = {"--json", true},
     [OPTION_TIMEOUT] = {"--timeout", false},
@@ -42,6 +44,7 @@ static const struct {
 static const char GENERAL_OPTIONS[] =
     "  --server ADDRESS      HOST:PORT or unix:PATH (default: $BLOBD_SERVER, or\n"
     "                        " BLOBD_DEFAULT_ADDRESS ")\n"
+    "  --api-key-file FILE   holds the API key (default: the key in $BLOBD_API_KEY)\n"
     "  --database NAME       default: main\n"
     "  --json                print JSON\n"
     "  --timeout SECONDS     the time that one call may take (default: no limit)\n"
@@ -91,7 +94,7 @@ static int take_option(struct invocation *invocation, char **words)
     const char *name = OPTIONS[id].name;
     if (id > OPTION_HELP && command == NULL)
         usage_error(NULL, "%s belongs after the command", name);
-    if (id > OPTION_HELP && !(command->options & 1U << id))
+    if (id > OPTION_HELP && !(command->options & UINT64_C(1) << id))
         usage_error(command, "%s does not take %s", command->name, name);
     bool attached = word[length] == '=';
     if (OPTIONS[id].is_flag) {
@@ -179,6 +182,7 @@ static void make_client(struct invocation *invocation)
     invocation->client = blobd_client_new(address, &error);
     if (invocation->client == NULL)
         usage_error(NULL, "%s", error.message);
+    credentials_apply(invocation);
     if (timeout != NULL)
         blobd_client_set_timeout(invocation->client,
                                  argument_duration(command, "--timeout", timeout, false));

@@ -74,6 +74,7 @@ typedef struct blobd_error {
 
 #define BLOBD_DEFAULT_ADDRESS "127.0.0.1:7461"
 #define BLOBD_DEFAULT_RETRY_MS 30000
+#define BLOBD_MAX_API_KEY 1024
 
 typedef struct blobd_client blobd_client;
 
@@ -82,6 +83,11 @@ blobd_client *blobd_client_new(const char *address, blobd_error *error);
 
 /* Reads still in flight fail with BLOBD_CANCELLED, and are still yours to free. NULL is fine. */
 void blobd_client_free(blobd_client *client);
+
+/* The key that each call sends from now on, or NULL for none. It is copied, and appears in no
+ * message. Fails unless it is 1 to BLOBD_MAX_API_KEY visible ASCII characters. A server that does
+ * not accept it answers BLOBD_UNAUTHENTICATED. */
+bool blobd_client_set_api_key(blobd_client *client, const char *key, blobd_error *error);
 
 /* Connects now, with no retry, so that a wrong address shows at once. Optional. */
 bool blobd_client_connect(blobd_client *client, blobd_error *error);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common.h"
@@ -15,7 +16,7 @@ enum {
 };
 
 struct blobd_client {
-    struct address address;
+    struct server server;
     uint64_t timeout_ms;
     uint64_t retry_time_ms;
     bool (*interrupted)(void *context);
@@ -35,7 +36,7 @@ blobd_client *blobd_client_new(const char *address, blobd_error *error)
         (void)NO_MEMORY(error);
         return NULL;
     }
-    if (!address_parse(&client->address, address, error)) {
+    if (!address_parse(&client->server.address, address, error)) {
         free(client);
         return NULL;
     }
@@ -43,6 +44,24 @@ blobd_client *blobd_client_new(const char *address, blobd_error *error)
     client->owner = getpid();
     TAILQ_INIT(&client->calls);
     return client;
+}
+
+bool blobd_client_set_api_key(blobd_client *client, const char *key, blobd_error *error)
+{
+    size_t length = key != NULL ? strlen(key) : 0;
+    if (key != NULL && (length == 0 || length > BLOBD_MAX_API_KEY))
+        return BAD_ARGUMENT(error, "an API key has 1 to %d characters", BLOBD_MAX_API_KEY);
+    for (size_t i = 0; i < length; i++) {
+        if (key[i] <= ' ' || key[i] > '~')
+            return BAD_ARGUMENT(error,
+                                "character %zu of the API key is a space, a line break or "
+                                "otherwise not visible ASCII",
+                                i + 1);
+    }
+    explicit_bzero(client->server.api_key, sizeof client->server.api_key);
+    if (key != NULL)
+        memcpy(client->server.api_key, key, length);
+    return true;
 }
 
 void blobd_client_set_timeout(blobd_client *client, uint64_t milliseconds)
@@ -91,10 +110,10 @@ static struct connection *open_connection(blobd_client *client, uint64_t now)
         return client->connections[count - 1];
     if (count == MAX_CONNECTIONS) {
         error_set(&client->loss, BLOBD_UNAVAILABLE, "%s keeps closing its connections",
-                  client->address.text);
+                  client->server.address.text);
         drop_connection(client, 0, false);
     }
-    struct connection *connection = connection_new(&client->address, now, &client->loss);
+    struct connection *connection = connection_new(&client->server, now, &client->loss);
     if (connection != NULL)
         client->connections[client->connection_count++] = connection;
     return connection;
@@ -139,7 +158,7 @@ static void time_out(blobd_client *client, struct call *call)
                   fault.message);
     else
         error_set(&call->error, BLOBD_DEADLINE_EXCEEDED, "timed out waiting for %s",
-                  client->address.text);
+                  client->server.address.text);
     abandon(call);
 }
 
@@ -232,7 +251,7 @@ bool blobd_client_connect(blobd_client *client, blobd_error *error)
                 return true;
             if (time_now() >= deadline)
                 return REFUSE(error, BLOBD_DEADLINE_EXCEEDED, "timed out connecting to %s",
-                              client->address.text);
+                              client->server.address.text);
             if (!patient_turn(client, deadline, &check_at))
                 return REFUSE(error, BLOBD_CANCELLED, "interrupted");
         }
@@ -293,5 +312,6 @@ void blobd_client_free(blobd_client *client)
     notice_fork(client);
     while (client->connection_count > 0)
         drop_connection(client, 0, false);
+    explicit_bzero(client->server.api_key, sizeof client->server.api_key);
     free(client);
 }

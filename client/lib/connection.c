@@ -29,6 +29,7 @@ enum {
 };
 
 struct connection {
+    const struct server *server;
     struct transport transport;
     nghttp2_session *session;
     struct call_list calls;
@@ -182,16 +183,17 @@ static bool start_session(struct connection *connection)
            nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, 0, WINDOW_SIZE) == 0;
 }
 
-struct connection *connection_new(const struct address *address, uint64_t now, blobd_error *error)
+struct connection *connection_new(const struct server *server, uint64_t now, blobd_error *error)
 {
     struct connection *connection = calloc(1, sizeof *connection);
     if (connection == NULL) {
         (void)NO_MEMORY(error);
         return NULL;
     }
+    connection->server = server;
     TAILQ_INIT(&connection->calls);
     connection->ready_by = time_after(now, CONNECT_TIMEOUT_MS);
-    if (transport_open(&connection->transport, address, error) &&
+    if (transport_open(&connection->transport, &server->address, error) &&
         (start_session(connection) || NO_MEMORY(error)))
         return connection;
     connection_free(connection, error, false);
@@ -247,10 +249,8 @@ bool connection_add_call(struct connection *connection, struct call *call, uint6
 {
     const struct address *address = connection->transport.address;
     const uint8_t lasting = NGHTTP2_NV_FLAG_NO_COPY_VALUE;
-    char timeout[24] = "";
-    if (call->deadline != NEVER)
-        format_timeout(timeout, sizeof timeout, call->deadline - now);
-    const nghttp2_nv headers[] = {
+    enum { COMMON_HEADERS = 7 };
+    nghttp2_nv headers[COMMON_HEADERS + 2] = {
         header(":method", "POST", lasting),
         header(":scheme", "http", lasting),
         header(":path", call->method->path, lasting),
@@ -258,9 +258,16 @@ bool connection_add_call(struct connection *connection, struct call *call, uint6
         header("content-type", "application/grpc", lasting),
         header("te", "trailers", lasting),
         header("user-agent", "libblobd/" BLOBD_VERSION, lasting),
-        header("grpc-timeout", timeout, NGHTTP2_NV_FLAG_NO_INDEX),
     };
-    size_t count = sizeof headers / sizeof *headers - (call->deadline == NEVER);
+    size_t count = COMMON_HEADERS;
+    char timeout[24];
+    if (call->deadline != NEVER) {
+        format_timeout(timeout, sizeof timeout, call->deadline - now);
+        headers[count++] = header("grpc-timeout", timeout, NGHTTP2_NV_FLAG_NO_INDEX);
+    }
+    const char *key = connection->server->api_key;
+    if (key[0] != '\0')
+        headers[count++] = header("x-api-key", key, NGHTTP2_NV_FLAG_NO_INDEX);
     const nghttp2_data_provider body = {.read_callback = read_request};
     call->stream_id =
         nghttp2_submit_request(connection->session, NULL, headers, count, &body, NULL);

@@ -3,13 +3,13 @@
 
 #include <poll.h>
 
-#include "address.h"
 #include "call.h"
+#include "server.h"
 
 struct connection;
 
-/* Borrows `address` for its lifetime. */
-struct connection *connection_new(const struct address *address, uint64_t now, blobd_error *error);
+/* Borrows `server` for its lifetime. */
+struct connection *connection_new(const struct server *server, uint64_t now, blobd_error *error);
 /* The calls that it still carries are retried, or end with `reason`. `inherited` is for a
  * connection that came through fork(), which is still the parent's. */
 void connection_free(struct connection *connection, const blobd_error *reason, bool inherited);

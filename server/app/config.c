@@ -198,6 +198,9 @@ bool config_finish(struct config *config, struct status *status)
                     "there is nothing to serve: give --root DIR or --root s3://BUCKET/PREFIX");
     if (config->cache_disk > 0 && config->cache_disk < DISK_CACHE_MIN_CAPACITY)
         return FAIL(status, STATUS_INVALID_ARGUMENT, "the disk cache must be 0 or at least 1MiB");
+    if ((config->tls.certificate == NULL) != (config->tls.key == NULL) ||
+        (config->tls.client_ca != NULL && config->tls.key == NULL))
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "TLS needs both tls.certificate and tls.key");
     if (config->root != NULL) {
         config->databases =
             xreallocarray(config->databases, config->database_count + 1, sizeof(struct database));

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/status.h"
+#include "net/tls.h"
 #include "service/service.h"
 #include "store/s3/s3.h"
 #include "table/catalog.h"
@@ -24,6 +25,7 @@ struct config {
     const char *cache_dir;
     struct text_list rpc_listen;
     struct text_list http_listen;
+    struct tls_files tls; /* TLS is on if `tls.certificate` is set */
     uint64_t loops;
 
     uint64_t io_memory;

@@ -198,6 +198,9 @@ static const struct setting SETTINGS[] = {
     {"limits.query_stall_ms", parse_count, AT(query_stall_ms), 10, DAY_MS},
     {"limits.sql_size", parse_size, AT(sql_size), 1, SQL_MAX_TEXT},
     {"limits.sql_depth", parse_count, AT(sql_depth), 1, SQL_MAX_DEPTH},
+    {"tls.certificate", parse_directory, AT(tls.certificate), 0, 0},
+    {"tls.key", parse_directory, AT(tls.key), 0, 0},
+    {"tls.client_ca", parse_directory, AT(tls.client_ca), 0, 0},
     {"s3.endpoint", parse_text, AT(s3.endpoint), 0, 0},
     {"s3.region", parse_text, AT(s3.region), 0, 0},
     {"s3.addressing", parse_text, AT(s3.addressing), 0, 0},
@@ -258,7 +261,7 @@ bool settings_apply(struct config *config, json_t *settings, const char *directo
     const char *key;
     json_t *value;
     json_object_foreach (settings, key, value) {
-        bool is_section = strcmp(key, "limits") == 0 || strcmp(key, "s3") == 0;
+        bool is_section = strcmp(key, "limits") == 0 || strcmp(key, "s3") == 0 || strcmp(key, "tls") == 0;
         if (!(is_section ? apply_section : apply_one)(config, key, value, directory, status))
             return false;
     }

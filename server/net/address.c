@@ -16,6 +16,7 @@ static bool parse_unix(const char *path, struct address *address, struct status 
         return FAIL(status, STATUS_INVALID_ARGUMENT,
                     "the path of a Unix socket must have 1 to %zu bytes, and '%s' has %zu",
                     sizeof un->sun_path - 1, path, length);
+    address->is_plain = true;
     un->sun_family = AF_UNIX;
     memcpy(un->sun_path, path, length);
     address->length = sizeof *un;
@@ -50,6 +51,8 @@ bool address_parse(const char *text, struct address *address, struct status *sta
     *address = (struct address){0};
     if (text_starts_with(text, "unix:"))
         return parse_unix(text + strlen("unix:"), address, status);
+    address->is_plain = text_starts_with(text, "plain://");
+    text += address->is_plain ? strlen("plain://") : 0;
 
     const char *colon = strrchr(text, ':');
     uint64_t port;

@@ -8,6 +8,7 @@
 struct address {
     struct sockaddr_storage storage;
     socklen_t length;
+    bool is_plain; /* never speaks TLS: a Unix socket, or written as plain://HOST:PORT */
 };
 
 /* Refuses any host but a loopback address or "localhost": there is no authentication. */

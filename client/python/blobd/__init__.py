@@ -17,6 +17,7 @@ from blobd._errors import (
     OutOfRangeError,
     PermissionDeniedError,
     ResourceExhaustedError,
+    UnauthenticatedError,
     UnavailableError,
     UnimplementedError,
 )
@@ -46,6 +47,7 @@ __all__ = [
     "Status",
     "Table",
     "Tag",
+    "UnauthenticatedError",
     "UnavailableError",
     "UnimplementedError",
     "Version",

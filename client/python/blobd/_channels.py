@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from blobd._errors import InvalidArgumentError
@@ -23,6 +24,13 @@ def _timeout_ms(seconds: float) -> int:
     return _milliseconds(seconds)
 
 
+@dataclass(frozen=True)
+class Credentials:
+    """How a client is let in. Its repr, which a debugger or a traceback may show, has no key."""
+
+    api_key: str | None = field(repr=False)
+
+
 class Channels:
     """Lends each call a channel of its own, so that threads never wait for each other.
 
@@ -30,11 +38,14 @@ class Channels:
     only idle channels here, and each of those reconnects when it sees the new process id.
     """
 
-    def __init__(self, address: str, timeout: float | None, retry_time: float) -> None:
+    def __init__(
+        self, address: str, timeout: float | None, retry_time: float, credentials: Credentials
+    ) -> None:
         if not retry_time >= 0:
             raise InvalidArgumentError(f"retry_time must be 0 or more seconds, not {retry_time}")
         self.address = address
-        self._settings = (address, timeout, retry_time)
+        self._settings = (address, timeout, retry_time, credentials)
+        self._credentials = credentials
         self._timeout_ms = 0 if timeout is None else _timeout_ms(timeout)
         self._retry_ms = _milliseconds(retry_time)
         self._idle: list[Channel] = []
@@ -53,7 +64,7 @@ class Channels:
             channel = idle.pop()
         except IndexError:
             channel = None
-        channel = channel or Channel(self.address, self._retry_ms)
+        channel = channel or Channel(self.address, self._retry_ms, self._credentials.api_key)
         try:
             return method(channel, timeout_ms, *arguments, **keywords)
         finally:

@@ -6,7 +6,7 @@ import os
 import pyarrow as pa
 
 from blobd import _native
-from blobd._channels import Channels
+from blobd._channels import Channels, Credentials
 from blobd._errors import InternalError, InvalidArgumentError
 from blobd._native import Channel
 from blobd._records import Status
@@ -84,18 +84,22 @@ class Client:
 def connect(
     address: str | None = None,
     *,
+    api_key: str | None = None,
     timeout: float | None = None,
     retry_time: float = _native.DEFAULT_RETRY_MS / 1000,
 ) -> Client:
     """Connects to a server, or raises UnavailableError at once.
 
     `address` is "HOST:PORT" or "unix:PATH", by default $BLOBD_SERVER or else 127.0.0.1:7461.
+    `api_key` is sent with every call, and is by default $BLOBD_API_KEY.
     `timeout` is the seconds that a call may take unless it is given its own; None is no limit.
     `retry_time` is the seconds for which a call keeps trying after a passing fault, such as a
     restart of the server; 0 turns retries off.
     """
     if address is None:
         address = os.environ.get("BLOBD_SERVER") or _native.DEFAULT_ADDRESS
-    channels = Channels(address, timeout, retry_time)
+    if api_key is None:
+        api_key = os.environ.get("BLOBD_API_KEY") or None
+    channels = Channels(address, timeout, retry_time, Credentials(api_key))
     channels.call(Channel.connect, None)
     return Client(channels)

@@ -31,8 +31,14 @@ class FailedPreconditionError(Error):
     code = "FAILED_PRECONDITION"
 
 
+class UnauthenticatedError(Error):
+    """The API key is missing or unknown, or one side did not accept the other's certificate."""
+
+    code = "UNAUTHENTICATED"
+
+
 class PermissionDeniedError(Error):
-    """The table points outside the allowed locations, or storage refused."""
+    """The key lacks the right, the table points outside what is allowed, or storage refused."""
 
     code = "PERMISSION_DENIED"
 

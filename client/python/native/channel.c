@@ -225,13 +225,15 @@ static PyObject *channel_new(PyTypeObject *type, PyObject *arguments, PyObject *
     (void)keywords;
     const char *address = NULL;
     unsigned long long retry_time_ms = 0;
-    if (!PyArg_ParseTuple(arguments, "sK", &address, &retry_time_ms))
+    const char *api_key = NULL;
+    if (!PyArg_ParseTuple(arguments, "sKz", &address, &retry_time_ms, &api_key))
         return NULL;
     Channel *channel = (Channel *)type->tp_alloc(type, 0);
     if (channel == NULL)
         return NULL;
     channel->client = blobd_client_new(address, &channel->error);
-    if (channel->client == NULL) {
+    if (channel->client == NULL ||
+        !blobd_client_set_api_key(channel->client, api_key, &channel->error)) {
         raise_error(channel->error.code, channel->error.message);
         Py_DECREF(channel);
         return NULL;

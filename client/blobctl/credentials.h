@@ -1,0 +1,7 @@
+/* How blobctl is let in: from its options, or else the environment. */
+#pragma once
+
+#include "command.h"
+
+/* Gives them to the invocation's client, or ends in usage_error(). */
+void credentials_apply(const struct invocation *invocation);

@@ -112,6 +112,16 @@ const struct arrow_type *arrow_blob_struct(const struct arrow_field *children, s
     return type;
 }
 
+const struct arrow_type *arrow_with_children(const struct arrow_type *type,
+                                             const struct arrow_field *children)
+{
+    assert(type->kind >= ARROW_LIST && type->kind <= ARROW_STRUCT);
+    struct arrow_type *like =
+        type_new(type->kind, type->layout, type->width, children, type->child_count);
+    like->list_size = type->list_size;
+    return like;
+}
+
 const struct arrow_type *arrow_dictionary(enum arrow_kind index, const struct arrow_type *values)
 {
     assert((arrow_is_signed(index) || arrow_is_unsigned(index)) && values->child_count == 0);

@@ -109,6 +109,9 @@ const struct arrow_type *arrow_list(enum arrow_kind kind, const struct arrow_fie
 const struct arrow_type *arrow_fixed_list(const struct arrow_field *item, uint32_t size);
 const struct arrow_type *arrow_struct(const struct arrow_field *children, size_t count);
 const struct arrow_type *arrow_blob_struct(const struct arrow_field *children, size_t count);
+/* A struct, map or list like `type`, with as many other children. */
+const struct arrow_type *arrow_with_children(const struct arrow_type *type,
+                                             const struct arrow_field *children);
 /* `values` has no children. */
 const struct arrow_type *arrow_dictionary(enum arrow_kind index, const struct arrow_type *values);
 

@@ -22,6 +22,9 @@ enum {
 /* A struct that `is_blob`. It lasts as long as the process. */
 const struct arrow_type *blob_reference_type(void);
 
+/* Whether the field is a blob, in any of the three shapes. */
+bool field_is_blob(const struct arrow_field *field);
+
 /* `field` with that type for every blob in it, whether in the written or the scanned shape. The
  * caller ends the result with arrow_field_clear(). */
 struct arrow_field input_shape_of(const struct arrow_field *field);

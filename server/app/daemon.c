@@ -12,6 +12,7 @@
 #include "rpc/door.h"
 #include "sched/disk_cache.h"
 #include "sched/sched.h"
+#include "service/callers.h"
 
 /* Disk workers wait for the disk. Table workers also wait for S3, so there are more of them, and in
  * a pool of their own, where they cannot starve the reads that they wait for. */
@@ -116,6 +117,9 @@ static void start_service(struct daemon *daemon)
     env->workers = workers_new("blobd-table", TABLE_WORKERS);
     env->sched = sched_new(&sched_options, daemon->loops, daemon->disk_workers);
     env->catalog = catalog_new(&catalog_options, daemon->storage, env->sched, env->workers);
+    service->callers = callers_new(
+        &(struct callers_options){config->databases, config->database_count,
+                                  config->allowed_prefixes.items, config->allowed_prefixes.count});
     service->queries = new_query_runner(daemon);
     service->limits = config->limits;
     service->request_memory.limit = config->request_memory;
@@ -186,6 +190,7 @@ static void stop_service(struct daemon *daemon)
         usleep(MILLISECOND);
     workers_drain(daemon->disk_workers);
     loops_stop(daemon->loops);
+    callers_free(daemon->service.callers);
     catalog_free(env->catalog);
     workers_free(env->workers);
     sched_free(env->sched);

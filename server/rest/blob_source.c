@@ -48,8 +48,8 @@ void blob_source_start(struct blob_source *source, struct exchange *exchange,
     metric_add(METRIC_RANGES, request->count);
     source->exchange = exchange;
     source->payload = (struct payload){.peek = peek, .consume = consume};
-    source->batch = service_resolve(exchange_service(exchange), request, exchange_charge(exchange),
-                                    on_resolved, exchange, &status);
+    source->batch = service_resolve(exchange_service(exchange), exchange_caller(exchange), request,
+                                    exchange_charge(exchange), on_resolved, exchange, &status);
     if (source->batch == NULL)
         reply_fail(exchange, &status);
     else if (batch_result(source->batch) == NULL)

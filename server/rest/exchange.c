@@ -10,6 +10,7 @@ struct exchange *exchange_new(struct session *session)
     struct exchange *exchange = NEW(struct exchange);
     exchange->refs = 1;
     exchange->service = session->service;
+    exchange->caller = caller_named(session->service->callers, "", &(struct status){0});
     exchange->loop = loop_current();
     exchange->session = session;
     exchange->charge.quota = &session->service->request_memory;
@@ -41,6 +42,7 @@ void exchange_unref(struct exchange *exchange)
     snapshot_unref(exchange->question.snapshot);
     free(exchange->answer);
     free(exchange->failure);
+    caller_unref(exchange->caller);
     buffer_clear(&exchange->head);
     buffer_clear(&exchange->body);
     buffer_clear(&exchange->reply_headers);
@@ -53,6 +55,11 @@ void exchange_unref(struct exchange *exchange)
 struct service *exchange_service(const struct exchange *exchange)
 {
     return exchange->service;
+}
+
+const struct caller *exchange_caller(const struct exchange *exchange)
+{
+    return exchange->caller;
 }
 
 void exchange_limit_unsent(struct exchange *exchange)

@@ -26,6 +26,7 @@ struct exchange_handler {
 /* What a worker answers from. */
 struct question {
     struct service *service;
+    const struct caller *caller;
     const struct arguments *arguments;
     struct snapshot *snapshot; /* the answer may leave a reference here, for the reply to name */
 };
@@ -43,6 +44,8 @@ struct route {
 };
 
 struct service *exchange_service(const struct exchange *exchange);
+/* Lives as long as the exchange. Any thread. */
+const struct caller *exchange_caller(const struct exchange *exchange);
 /* The connection's. NULL once the exchange is over. */
 struct delivery *exchange_delivery(const struct exchange *exchange);
 /* See connection_limit_unsent(). Not once the exchange is over. */

@@ -86,7 +86,8 @@ static void start(struct exchange *exchange, const struct arguments *arguments,
     query->exchange = exchange;
     exchange_ref(exchange);
     exchange_set_handler(exchange, handler, query);
-    query->run = service_query(exchange_service(exchange), &request, exchange_charge(exchange));
+    query->run = service_query(exchange_service(exchange), exchange_caller(exchange), &request,
+                               exchange_charge(exchange));
 }
 
 static void start_query(struct exchange *exchange, const struct arguments *arguments)

@@ -216,7 +216,8 @@ static void back_on_loop(struct task *task)
 
 static bool answer(struct exchange *exchange, struct status *status)
 {
-    exchange->question = (struct question){exchange->service, &exchange->arguments, NULL};
+    exchange->question =
+        (struct question){exchange->service, exchange->caller, &exchange->arguments, NULL};
     json_t *json = exchange->route->answer(&exchange->question, status);
     if (json == NULL)
         return false;

@@ -31,6 +31,7 @@ enum reply_state { REPLY_NOT_BEGUN, REPLY_BODY, REPLY_ENDED, REPLY_BROKEN };
 struct exchange {
     size_t refs;
     struct service *service;
+    const struct caller *caller; /* a reference, once the head has been accepted */
     struct loop *loop;
     struct session *session; /* NULL once the exchange is over */
     struct quota_charge charge;

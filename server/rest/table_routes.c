@@ -14,7 +14,7 @@ static json_t *page_of_tables(const struct question *question, char **next_token
 {
     const struct arguments *arguments = question->arguments;
     struct name_list tables = {0};
-    if (!service_list_tables(question->service, arguments->table.database,
+    if (!service_list_tables(question->service, question->caller, arguments->table.database,
                              (struct page){arguments->page_token, arguments->page_size}, &tables,
                              next_token, status))
         return NULL;
@@ -29,7 +29,7 @@ static json_t *page_of_tables(const struct question *question, char **next_token
 static json_t *table_names(struct question *question, struct status *status)
 {
     struct arguments rest = *question->arguments;
-    const struct question next = {question->service, &rest, NULL};
+    const struct question next = {question->service, question->caller, &rest, NULL};
     json_t *names = or_abort(json_array());
     char *token = NULL;
     do {
@@ -80,7 +80,8 @@ static json_t *list_namespaces(struct question *question, struct status *status)
 
 static const struct snapshot_info *open_table(struct question *question, struct status *status)
 {
-    question->snapshot = service_open_table(question->service, &question->arguments->table, status);
+    question->snapshot = service_open_table(question->service, question->caller,
+                                            &question->arguments->table, status);
     return question->snapshot != NULL ? snapshot_info(question->snapshot) : NULL;
 }
 
@@ -120,8 +121,9 @@ static json_t *list_versions(struct question *question, struct status *status)
     while (token != NULL) {
         char *previous = token;
         struct table_history history;
-        bool listed = service_list_versions(question->service, &question->arguments->table,
-                                            (struct page){previous, 0}, &history, &token, status);
+        bool listed =
+            service_list_versions(question->service, question->caller, &question->arguments->table,
+                                  (struct page){previous, 0}, &history, &token, status);
         free(previous);
         if (!listed) {
             json_decref(versions);
@@ -139,7 +141,7 @@ static json_t *list_refs(const struct question *question, enum ref_kind kind, st
 {
     const struct table_ref *table = &question->arguments->table;
     struct ref_files files;
-    if (!service_list_refs(question->service, table, kind, &files, status))
+    if (!service_list_refs(question->service, question->caller, table, kind, &files, status))
         return NULL;
     json_t *refs = or_abort(json_object());
     for (size_t i = 0; refs != NULL && i < files.names.count; i++) {
@@ -181,7 +183,8 @@ static json_t *tag_version(struct question *question, struct status *status)
     }
     /* The client holds on to the answer, and may have moved the tag a moment ago. */
     table.not_before = clock_now();
-    struct snapshot *snapshot = service_open_table(question->service, &table, status);
+    struct snapshot *snapshot =
+        service_open_table(question->service, question->caller, &table, status);
     if (snapshot == NULL)
         return NULL;
     const struct snapshot_info *info = snapshot_info(snapshot);

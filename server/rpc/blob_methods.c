@@ -223,8 +223,8 @@ static void start(struct call *call, struct batch_request *request, Blobd__V1__R
 
     struct status status;
     if (read_options(request, selector, error_mode, &status))
-        blobs->batch = service_resolve(call_service(call), request, call_charge(call), on_resolved,
-                                       blobs, &status);
+        blobs->batch = service_resolve(call_service(call), call_caller(call), request,
+                                       call_charge(call), on_resolved, blobs, &status);
     blobs->per_request_errors = request->per_request_errors;
     if (blobs->batch == NULL)
         call_fail(call, &status);

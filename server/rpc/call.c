@@ -10,6 +10,7 @@ struct call *call_new(struct session *session, int32_t stream_id)
     struct call *call = NEW(struct call);
     call->refs = 1;
     call->service = session->service;
+    call->caller = caller_named(session->service->callers, "", &(struct status){0});
     call->loop = loop_current();
     call->session = session;
     call->stream_id = stream_id;
@@ -49,6 +50,7 @@ void call_unref(struct call *call)
     buffer_clear(&call->pending);
     free(call->unknown_path);
     free(call->failure);
+    caller_unref(call->caller);
     quota_refund(&call->charge, call->charge.bytes);
     free(call);
     metric_subtract(METRIC_CALLS, 1);
@@ -57,6 +59,11 @@ void call_unref(struct call *call)
 struct service *call_service(const struct call *call)
 {
     return call->service;
+}
+
+const struct caller *call_caller(const struct call *call)
+{
+    return call->caller;
 }
 
 struct delivery *call_delivery(const struct call *call)

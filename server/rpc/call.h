@@ -32,14 +32,16 @@ struct rpc_method {
     /* On the loop. Replies, or gives the call a handler that will. */
     void (*start)(struct call *call, const ProtobufCMessage *request);
     /* On a worker. Puts one message into `reply`, with wire_append_message(). */
-    bool (*answer)(struct service *service, const ProtobufCMessage *request, struct buffer *reply,
-                   struct status *status);
+    bool (*answer)(struct service *service, const struct caller *caller,
+                   const ProtobufCMessage *request, struct buffer *reply, struct status *status);
 };
 
 /* NULL if there is none. */
 const struct rpc_method *rpc_method_find(const char *path);
 
 struct service *call_service(const struct call *call);
+/* Lives as long as the call. Any thread. */
+const struct caller *call_caller(const struct call *call);
 /* The connection's. NULL once the call is over. */
 struct delivery *call_delivery(const struct call *call);
 /* Lives as long as the call. */

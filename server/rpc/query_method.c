@@ -79,7 +79,7 @@ static void start(struct call *call, const ProtobufCMessage *base)
     };
     call_ref(call);
     call_set_handler(call, &handler, query);
-    query->run = service_query(call_service(call), &request, call_charge(call));
+    query->run = service_query(call_service(call), call_caller(call), &request, call_charge(call));
 }
 
 const struct rpc_method query_method = {"/" BLOB_SERVICE "/Query",

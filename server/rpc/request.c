@@ -150,7 +150,7 @@ static void back_on_loop(struct task *task)
 
 static bool answer(struct call *call, struct status *status)
 {
-    if (!call->method->answer(call->service, call->request, &call->answer, status))
+    if (!call->method->answer(call->service, call->caller, call->request, &call->answer, status))
         return false;
     if (call->answer.size > MAX_REPLY_MESSAGE)
         return FAIL(status, STATUS_RESOURCE_EXHAUSTED, "the reply would be larger than 4 MiB");

@@ -34,6 +34,7 @@ enum reply_state {
 struct call {
     size_t refs;
     struct service *service;
+    const struct caller *caller; /* a reference, once the headers have been accepted */
     struct loop *loop;
     struct session *session; /* NULL once the call is over */
     struct list link;

@@ -4,13 +4,13 @@
 #include "rpc/methods.h"
 #include "rpc/wire.h"
 
-static bool list_tables(struct service *service, const ProtobufCMessage *base, struct buffer *reply,
-                        struct status *status)
+static bool list_tables(struct service *service, const struct caller *caller,
+                        const ProtobufCMessage *base, struct buffer *reply, struct status *status)
 {
     const Blobd__V1__ListTablesRequest *request = (const void *)base;
     Blobd__V1__ListTablesResponse response = BLOBD__V1__LIST_TABLES_RESPONSE__INIT;
     struct name_list tables = {0};
-    if (!service_list_tables(service, request->database,
+    if (!service_list_tables(service, caller, request->database,
                              (struct page){request->page_token, request->page_size}, &tables,
                              &response.next_page_token, status))
         return false;
@@ -36,12 +36,13 @@ static void describe_column(const struct column_info *column, Blobd__V1__Column 
     message->blob = encodings[column->blob];
 }
 
-static bool describe_table(struct service *service, const ProtobufCMessage *base,
-                           struct buffer *reply, struct status *status)
+static bool describe_table(struct service *service, const struct caller *caller,
+                           const ProtobufCMessage *base, struct buffer *reply,
+                           struct status *status)
 {
     const Blobd__V1__DescribeTableRequest *request = (const void *)base;
     struct table_ref table = table_ref_from_message(request->table);
-    struct snapshot *snapshot = service_open_table(service, &table, status);
+    struct snapshot *snapshot = service_open_table(service, caller, &table, status);
     if (snapshot == NULL)
         return false;
     const struct snapshot_info *info = snapshot_info(snapshot);
@@ -63,8 +64,8 @@ static bool describe_table(struct service *service, const ProtobufCMessage *base
     return true;
 }
 
-static bool list_versions(struct service *service, const ProtobufCMessage *base,
-                          struct buffer *reply, struct status *status)
+static bool list_versions(struct service *service, const struct caller *caller,
+                          const ProtobufCMessage *base, struct buffer *reply, struct status *status)
 {
     const Blobd__V1__ListVersionsRequest *request = (const void *)base;
     const struct table_ref table = {.database = request->database,
@@ -73,7 +74,7 @@ static bool list_versions(struct service *service, const ProtobufCMessage *base,
                                     .tag = ""};
     Blobd__V1__ListVersionsResponse response = BLOBD__V1__LIST_VERSIONS_RESPONSE__INIT;
     struct table_history history = {0};
-    if (!service_list_versions(service, &table,
+    if (!service_list_versions(service, caller, &table,
                                (struct page){request->page_token, request->page_size}, &history,
                                &response.next_page_token, status))
         return false;

@@ -75,8 +75,8 @@ static void start(struct call *call, const ProtobufCMessage *base)
     warming->call = call;
     call_ref(call);
     call_set_handler(call, &handler, warming);
-    warming->warm = service_warm(call_service(call), &table, message->column, call_charge(call),
-                                 on_progress, warming);
+    warming->warm = service_warm(call_service(call), call_caller(call), &table, message->column,
+                                 call_charge(call), on_progress, warming);
 }
 
 const struct rpc_method warm_cache_method = {

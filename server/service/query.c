@@ -47,6 +47,7 @@ struct step_outcome {
 
 struct query_run {
     struct query_runner *runner;
+    const struct caller *caller;
     struct query_request request;
     struct quota_charge *charge;
     struct loop *loop;
@@ -77,7 +78,7 @@ static struct snapshot *open_table(void *context, const struct table_ref *ref,
     struct table_ref table = *ref;
     if (table.database[0] == '\0')
         table.database = run->request.table.database;
-    return catalog_open(run->runner->catalog, &table, MAY_WAIT, status);
+    return caller_open_table(run->caller, run->runner->catalog, &table, MAY_WAIT, status);
 }
 
 static bool prepare(struct query_run *run, struct status *status)
@@ -333,11 +334,12 @@ static void consume(struct payload *payload, uint64_t bytes)
     rotate(run);
 }
 
-struct query_run *query_run_start(struct query_runner *runner, const struct query_request *request,
-                                  struct quota_charge *charge)
+struct query_run *query_run_start(struct query_runner *runner, const struct caller *caller,
+                                  const struct query_request *request, struct quota_charge *charge)
 {
     struct query_run *run = NEW(struct query_run);
     run->runner = runner;
+    run->caller = caller;
     run->request = *request;
     run->charge = charge;
     run->loop = loop_current();

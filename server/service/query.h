@@ -4,6 +4,7 @@
 
 #include "base/quota.h"
 #include "net/output.h"
+#include "service/caller.h"
 #include "sql/query.h"
 
 struct query_runner;
@@ -61,9 +62,9 @@ struct query_progress {
     uint64_t row_count;        /* without a format */
 };
 
-/* `charge` is borrowed, and pays for the buffers. */
-struct query_run *query_run_start(struct query_runner *runner, const struct query_request *request,
-                                  struct quota_charge *charge);
+/* `caller` and `charge` are borrowed; the charge pays for the buffers. */
+struct query_run *query_run_start(struct query_runner *runner, const struct caller *caller,
+                                  const struct query_request *request, struct quota_charge *charge);
 /* Makes `done` come sooner. Harmless after it. */
 void query_run_cancel(struct query_run *run);
 /* After `done`, when the payload is no longer in use. */

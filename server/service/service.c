@@ -26,9 +26,9 @@ static bool check_to_end(const struct batch_request *request, struct status *sta
     return true;
 }
 
-struct batch *service_resolve(struct service *service, const struct batch_request *request,
-                              struct quota_charge *charge, void (*done)(void *context),
-                              void *context, struct status *status)
+struct batch *service_resolve(struct service *service, const struct caller *caller,
+                              const struct batch_request *request, struct quota_charge *charge,
+                              void (*done)(void *context), void *context, struct status *status)
 {
     if (request->count > service->limits.ranges_per_request) {
         status_set(status, STATUS_RESOURCE_EXHAUSTED,
@@ -36,22 +36,24 @@ struct batch *service_resolve(struct service *service, const struct batch_reques
                    request->count, service->limits.ranges_per_request);
         return NULL;
     }
-    if (!check_to_end(request, status))
+    if (!check_to_end(request, status) ||
+        !caller_check(caller, RIGHT_READ, request->table.database, request->table.table, status))
         return NULL;
     return batch_start(&service->env, request, charge, done, context);
 }
 
-struct warm *service_warm(struct service *service, const struct table_ref *table,
-                          const char *column, struct quota_charge *charge,
-                          void (*notify)(void *context), void *context)
+struct warm *service_warm(struct service *service, const struct caller *caller,
+                          const struct table_ref *table, const char *column,
+                          struct quota_charge *charge, void (*notify)(void *context), void *context)
 {
+    (void)caller;
     return warm_start(&service->env, table, column, charge, notify, context);
 }
 
-struct query_run *service_query(struct service *service, const struct query_request *request,
-                                struct quota_charge *charge)
+struct query_run *service_query(struct service *service, const struct caller *caller,
+                                const struct query_request *request, struct quota_charge *charge)
 {
-    return query_run_start(service->queries, request, charge);
+    return query_run_start(service->queries, caller, request, charge);
 }
 
 static size_t page_size(struct page page, size_t limit)
@@ -59,8 +61,9 @@ static size_t page_size(struct page page, size_t limit)
     return page.size == 0 ? limit : min_u64(page.size, limit);
 }
 
-bool service_list_tables(struct service *service, const char *database, struct page page,
-                         struct name_list *tables, char **next_token, struct status *status)
+bool service_list_tables(struct service *service, const struct caller *caller, const char *database,
+                         struct page page, struct name_list *tables, char **next_token,
+                         struct status *status)
 {
     if (!catalog_list_tables(service->env.catalog, database, tables, status))
         return false;
@@ -70,9 +73,10 @@ bool service_list_tables(struct service *service, const char *database, struct p
     bool more = false;
     for (size_t i = 0; i < tables->count; i++) {
         char *name = tables->names[i];
-        bool after_token = strcmp(name, page.token) > 0;
-        more |= after_token && kept == size;
-        if (after_token && kept < size)
+        bool is_listed =
+            strcmp(name, page.token) > 0 && caller_may(caller, RIGHT_READ, database, name);
+        more |= is_listed && kept == size;
+        if (is_listed && kept < size)
             tables->names[kept++] = name;
         else
             free(name);
@@ -82,10 +86,13 @@ bool service_list_tables(struct service *service, const char *database, struct p
     return true;
 }
 
-bool service_list_versions(struct service *service, const struct table_ref *table, struct page page,
+bool service_list_versions(struct service *service, const struct caller *caller,
+                           const struct table_ref *table, struct page page,
                            struct table_history *history, char **next_token, struct status *status)
 {
     uint64_t after = 0;
+    if (!caller_check(caller, RIGHT_READ, table->database, table->table, status))
+        return false;
     if (page.token[0] != '\0' && !text_parse_u64(page.token, strlen(page.token), &after))
         return FAIL(status, STATUS_INVALID_ARGUMENT, "'%s' is not a page token of this listing",
                     page.token);
@@ -98,16 +105,18 @@ bool service_list_versions(struct service *service, const struct table_ref *tabl
     return true;
 }
 
-bool service_list_refs(struct service *service, const struct table_ref *table, enum ref_kind kind,
-                       struct ref_files *files, struct status *status)
+bool service_list_refs(struct service *service, const struct caller *caller,
+                       const struct table_ref *table, enum ref_kind kind, struct ref_files *files,
+                       struct status *status)
 {
-    return catalog_ref_files(service->env.catalog, table, kind, files, status);
+    return caller_check(caller, RIGHT_READ, table->database, table->table, status) &&
+           catalog_ref_files(service->env.catalog, table, kind, files, status);
 }
 
-struct snapshot *service_open_table(struct service *service, const struct table_ref *table,
-                                    struct status *status)
+struct snapshot *service_open_table(struct service *service, const struct caller *caller,
+                                    const struct table_ref *table, struct status *status)
 {
-    return catalog_open(service->env.catalog, table, MAY_WAIT, status);
+    return caller_open_table(caller, service->env.catalog, table, MAY_WAIT, status);
 }
 
 void service_publish_metrics(struct service *service)

@@ -1,8 +1,10 @@
-/* Each operation once, for every door: the limits that apply to it, and then the work. */
+/* Each operation once, for every door: who may, the limits that apply, and then the work. A
+ * caller is borrowed for as long as the work lasts. */
 #pragma once
 
 #include "read/batch.h"
 #include "read/warm.h"
+#include "service/caller.h"
 #include "service/query.h"
 
 struct service_limits {
@@ -14,6 +16,7 @@ struct service_limits {
 /* Shared by all loops. */
 struct service {
     struct read_env env;
+    struct callers *callers;
     struct query_runner *queries;
     struct service_limits limits;
     struct quota request_memory;
@@ -21,18 +24,19 @@ struct service {
 };
 
 /* On a loop. Checks the request's shape and then does as batch_start(); NULL if it is refused. */
-struct batch *service_resolve(struct service *service, const struct batch_request *request,
-                              struct quota_charge *charge, void (*done)(void *context),
-                              void *context, struct status *status);
+struct batch *service_resolve(struct service *service, const struct caller *caller,
+                              const struct batch_request *request, struct quota_charge *charge,
+                              void (*done)(void *context), void *context, struct status *status);
 
 /* On a loop. As warm_start(). */
-struct warm *service_warm(struct service *service, const struct table_ref *table,
-                          const char *column, struct quota_charge *charge,
-                          void (*notify)(void *context), void *context);
+struct warm *service_warm(struct service *service, const struct caller *caller,
+                          const struct table_ref *table, const char *column,
+                          struct quota_charge *charge, void (*notify)(void *context),
+                          void *context);
 
 /* On a loop. As query_run_start(). */
-struct query_run *service_query(struct service *service, const struct query_request *request,
-                                struct quota_charge *charge);
+struct query_run *service_query(struct service *service, const struct caller *caller,
+                                const struct query_request *request, struct quota_charge *charge);
 
 /* Where a listing continues. A size of 0, or one above the listing's limit, means that limit. */
 struct page {
@@ -42,15 +46,18 @@ struct page {
 
 /* The rest block. A listing sets *next_token to NULL on its last page; else the caller frees it. */
 
-bool service_list_tables(struct service *service, const char *database, struct page page,
-                         struct name_list *tables, char **next_token, struct status *status);
-bool service_list_versions(struct service *service, const struct table_ref *table, struct page page,
+bool service_list_tables(struct service *service, const struct caller *caller, const char *database,
+                         struct page page, struct name_list *tables, char **next_token,
+                         struct status *status);
+bool service_list_versions(struct service *service, const struct caller *caller,
+                           const struct table_ref *table, struct page page,
                            struct table_history *history, char **next_token, struct status *status);
-bool service_list_refs(struct service *service, const struct table_ref *table, enum ref_kind kind,
-                       struct ref_files *files, struct status *status);
+bool service_list_refs(struct service *service, const struct caller *caller,
+                       const struct table_ref *table, enum ref_kind kind, struct ref_files *files,
+                       struct status *status);
 /* Returns a reference. */
-struct snapshot *service_open_table(struct service *service, const struct table_ref *table,
-                                    struct status *status);
+struct snapshot *service_open_table(struct service *service, const struct caller *caller,
+                                    const struct table_ref *table, struct status *status);
 
 /* Brings the levels in base/metrics.h up to date. Any thread. */
 void service_publish_metrics(struct service *service);

@@ -1,5 +1,6 @@
 """The Python package against the real daemon."""
 
+import gc
 import multiprocessing
 import pickle
 import shutil
@@ -209,19 +210,22 @@ def test_metadata(client, table):
 
 
 def test_a_buffer_is_reused_only_after_its_last_view_is_gone(table):
+    size = 1_000_000  # Any block that suits this size suits one of 16 bytes less.
+    gc.collect()
+
     def read(offset):
-        return table.fetch_blob_ranges("data", [(5, offset, 1 << 20)])
+        return table.fetch_blob_ranges("data", [(5, offset, size)])
 
     view = memoryview(read(0).buffers()[2])
     address = view.obj.address
     other = read(1)
     assert other.buffers()[2].address != address
-    assert view.tobytes() == BLOBS[5][: 1 << 20]
+    assert view.tobytes() == BLOBS[5][: size]
     del view
     # Fresh memory would be zeros. A shorter batch leaves the end of the old one in place.
-    reused = table.fetch_blob_ranges("data", [(5, 2, (1 << 20) - 16)]).buffers()[2]
+    reused = table.fetch_blob_ranges("data", [(5, 2, size - 16)]).buffers()[2]
     assert reused.address == address
-    assert pa.foreign_buffer(address + reused.size, 16).to_pybytes() == BLOBS[5][: 1 << 20][-16:]
+    assert pa.foreign_buffer(address + reused.size, 16).to_pybytes() == BLOBS[5][: size][-16:]
 
 
 def read_many(table, seed):

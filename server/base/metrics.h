@@ -13,6 +13,12 @@
     X(QUERIES_FAILED, "queries_failed_total")                                                      \
     X(QUERIES_RUNNING, "queries_running")                                                          \
     X(QUERIES_WAITING, "queries_waiting")                                                          \
+    X(JOBS, "jobs_total")                                                                          \
+    X(JOBS_FAILED, "jobs_failed_total")                                                            \
+    X(JOBS_RUNNING, "jobs_running")                                                                \
+    X(JOBS_QUEUED, "jobs_queued")                                                                  \
+    X(JOB_ROWS, "job_rows_total")                                                                  \
+    X(JOB_BYTES, "job_bytes_total")                                                                \
     X(BYTES_SERVED, "bytes_served_total")                                                          \
     X(BYTES_ZERO_COPY, "bytes_zero_copy_total")                                                    \
     X(BYTES_PAGE_CACHE, "bytes_page_cache_total")                                                  \

@@ -20,3 +20,14 @@ enum commit_outcome journaled_write_commit(struct journal *journal, struct write
 /* Ends a write whose writers have been freed, and removes its files: now, or in the background if
  * storage fails. */
 void journaled_write_abandon(struct journal *journal, struct write_id id);
+
+/* The steps of journaled_write_commit(), for a job, which stays with its write to the end. */
+
+/* From here on the commit may be under way. */
+bool journaled_write_prepare(struct journal *journal, struct write_id id, struct slice change,
+                             struct status *status);
+/* The commit was refused. Nobody may be told so before this succeeds. */
+bool journaled_write_retract(struct journal *journal, struct write_id id, struct status *status);
+/* Appends the change of a write that is prepared, and nothing for any other. */
+bool journaled_write_recall(struct journal *journal, struct write_id id, struct buffer *change,
+                            struct status *status);

@@ -7,6 +7,12 @@
 /* blob_methods.c */
 extern const struct rpc_method read_blobs_method;
 extern const struct rpc_method get_blob_sizes_method;
+/* job_methods.c */
+extern const struct rpc_method submit_job_method;
+extern const struct rpc_method get_job_method;
+extern const struct rpc_method list_jobs_method;
+extern const struct rpc_method cancel_job_method;
+extern const struct rpc_method watch_job_method;
 /* query_method.c */
 extern const struct rpc_method query_method;
 /* warm_method.c */

@@ -18,6 +18,8 @@ struct service {
     struct read_env env;
     struct callers *callers;
     struct query_runner *queries;
+    struct journal *journal;
+    struct jobs *jobs;
     struct service_limits limits;
     struct quota request_memory;
     uint64_t started_at;

@@ -1,0 +1,55 @@
+/* A job and the queue, as the files of jobs/ see them.
+ *
+ * 1. A job that is not over is in `active`, which holds a reference.
+ * 2. Only the thread that has taken a job changes its record, and under the lock. That thread may
+ *    read it without.
+ * 3. A final state is in the journal before anyone sees it. */
+#pragma once
+
+#include <pthread.h>
+
+#include "jobs/jobs.h"
+
+struct jobs {
+    struct jobs_options options;
+    struct journal *journal;
+    struct catalog *catalog;
+    struct workers *workers;
+    sem_t checks;              /* bounds the statements that are being checked at once */
+    atomic_size_t submissions; /* those and the ones that wait for it */
+    pthread_mutex_t admission; /* from looking for a key until the job has it; taken first */
+    pthread_mutex_t lock;      /* guards the rest, and the same in each job */
+    struct list active;        /* oldest first */
+    size_t active_count;
+    size_t running_count;
+    atomic_bool is_suspended;
+};
+
+struct job {
+    struct refcount refs;
+    struct jobs *jobs;
+    struct task task;
+    /* The taker's. How the job ended, while the journal has yet to accept that; else zeros. */
+    struct job_record verdict;
+    uint64_t announced_at;
+    uint64_t pause;
+
+    /* Under the lock. */
+    struct list link;
+    struct list watchers;
+    struct job_record record;
+    struct query *query; /* the taker's, for others to cancel */
+    uint64_t not_before;
+    bool is_taken;
+    atomic_bool is_cancelled;
+};
+
+/* Adopts the record. Returns a reference. */
+struct job *job_new(struct jobs *jobs, struct job_record *record);
+/* Queues a job that is in the journal and not over. */
+void job_enqueue(struct job *job);
+/* Tells the watchers. Under the lock. */
+void job_announce(struct job *job);
+
+/* Takes a job as far as it can go now: to its end, or to a point where it has to be run again. */
+void job_run(struct job *job);

@@ -1,0 +1,91 @@
+/* Accepts jobs, runs a bounded number at once, and takes them up again after a restart. Any thread;
+ * a call blocks unless it says otherwise. */
+#pragma once
+
+#include "base/loop.h"
+#include "jobs/journal.h"
+#include "sql/query.h"
+
+struct job;
+struct jobs;
+
+/* Decides for a job's owner, each time that the job is prepared. */
+struct job_authority {
+    /* Returns a reference. */
+    struct snapshot *(*open_table)(void *context, const char *owner, const struct table_ref *ref,
+                                   struct status *status);
+    bool (*may_write)(void *context, const char *owner, const char *database, const char *table,
+                      struct status *status);
+    bool (*may_ingest)(void *context, const char *owner, const char *location,
+                       struct status *status);
+    void *context;
+};
+
+struct job_limits {
+    uint64_t running;
+    uint64_t queued;
+    uint64_t history; /* how many jobs are remembered */
+    uint64_t memory;  /* the buffers of one job's writer */
+    uint64_t fragment_rows;
+    uint64_t file_bytes;
+};
+
+struct jobs_options {
+    struct job_limits limits;
+    struct query_limits query_limits;
+    const char *spill_directory; /* borrowed */
+    struct job_authority authority;
+};
+
+/* Borrows the journal and the catalog. The jobs that were not over start with the first tick. */
+struct jobs *jobs_new(const struct jobs_options *options, struct journal *journal,
+                      struct catalog *catalog, struct status *status);
+/* Call a few times a second. Does not block. */
+void jobs_tick(struct jobs *jobs);
+/* Interrupts the jobs, which stay in the journal, and starts no more. Does not block. */
+void jobs_suspend(struct jobs *jobs);
+/* After that, while the loops still run, once every job has been released. NULL is allowed. */
+void jobs_free(struct jobs *jobs);
+
+/* As SubmitJobRequest in blobd.proto. The strings are borrowed and never NULL. */
+struct job_request {
+    const char *owner;
+    const char *database;
+    const char *sql;
+    const char *idempotency_key;
+    bool fail_if_sources_change;
+    bool is_dry_run;
+};
+
+/* Each returns a reference. */
+struct job *jobs_submit(struct jobs *jobs, const struct job_request *request,
+                        struct status *status);
+struct job *jobs_find(struct jobs *jobs, const char *id, struct status *status);
+
+/* Fails as jobs_find() does for an id that it does not know. Does not block. */
+void job_is_unknown(const char *id, struct status *status);
+
+/* As journal_find_jobs(), with the progress up to date. */
+bool jobs_list(struct jobs *jobs, const struct job_filter *filter, struct job_list *list,
+               struct status *status);
+
+/* Harmless for a job that is committing or over. */
+bool job_cancel(struct job *job, struct status *status);
+
+/* The rest does not block. */
+
+/* NULL is allowed. */
+void job_unref(struct job *job);
+/* The caller clears the copy. */
+void job_describe(struct job *job, struct job_record *copy);
+
+/* Has `task` posted to the calling loop whenever the job's state changes, and a few times a second
+ * while it makes progress. The job must be held until job_unwatch(), from the same loop. */
+struct job_watcher {
+    struct task task;
+    struct list link; /* the job's */
+    struct loop *loop;
+};
+
+void job_watch(struct job *job, struct job_watcher *watcher);
+void job_unwatch(struct job *job, struct job_watcher *watcher);

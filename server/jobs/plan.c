@@ -1,0 +1,181 @@
+#include "jobs/plan.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "table/blob_reference.h"
+#include "table/snapshot.h"
+
+static struct snapshot *open_as_owner(const struct jobs *jobs, const struct job_record *record,
+                                      const struct table_ref *ref, struct status *status)
+{
+    const struct job_authority *authority = &jobs->options.authority;
+    return authority->open_table(authority->context, record->owner, ref, status);
+}
+
+static const struct job_source *find_source(const struct job_record *record,
+                                            const struct table_ref *ref)
+{
+    for (size_t i = 0; i < record->source_count; i++) {
+        const struct job_source *source = &record->sources[i];
+        if (strcmp(source->database, ref->database) == 0 &&
+            strcmp(source->table, ref->table) == 0 && strcmp(source->tag, ref->tag) == 0 &&
+            source->names_version == ref->has_version &&
+            (!ref->has_version || source->version == ref->version))
+            return source;
+    }
+    return NULL;
+}
+
+static void pin(struct job_record *record, const struct table_ref *ref,
+                const struct snapshot *snapshot)
+{
+    const struct snapshot_info *info = snapshot_info(snapshot);
+    struct job_source *source = job_record_add_source(record);
+    record_set_text(&source->database, ref->database);
+    record_set_text(&source->table, ref->table);
+    record_set_text(&source->tag, ref->tag);
+    record_set_text(&source->branch, info->branch);
+    source->names_version = ref->has_version;
+    source->version = info->version;
+    buffer_append(&source->token, info->token.data, info->token.size);
+}
+
+static struct snapshot *open_source(void *context, const struct table_ref *named,
+                                    struct status *status)
+{
+    const struct job_plan *plan = context;
+    struct table_ref ref = *named;
+    if (ref.database[0] == '\0')
+        ref.database = plan->record->database;
+    /* A job may follow another writer's commit at once, and must not miss it. */
+    ref.not_before = clock_now();
+
+    const struct job_source *source = find_source(plan->record, &ref);
+    if (source != NULL) {
+        ref.token = (struct slice){source->token.data, source->token.size};
+    } else if (plan->pinning == NULL) {
+        status_set(status, STATUS_FAILED_PRECONDITION,
+                   "the job has no pinned version of table '%s'", ref.table);
+        return NULL;
+    }
+    struct snapshot *snapshot = open_as_owner(plan->jobs, plan->record, &ref, status);
+    if (snapshot != NULL && source == NULL)
+        pin(plan->pinning, &ref, snapshot);
+    return snapshot;
+}
+
+static bool may_ingest(void *context, const char *location, struct status *status)
+{
+    const struct job_plan *plan = context;
+    const struct job_authority *authority = &plan->jobs->options.authority;
+    return authority->may_ingest(authority->context, plan->record->owner, location, status);
+}
+
+void job_plan_init(struct job_plan *plan, struct jobs *jobs, const struct job_record *record)
+{
+    *plan = (struct job_plan){.jobs = jobs, .record = record};
+    plan->query = query_new(&(struct query_options){
+        .limits = jobs->options.query_limits,
+        .spill_directory = jobs->options.spill_directory,
+        .open_table = open_source,
+        .may_ingest = may_ingest,
+        .context = plan,
+    });
+}
+
+void job_plan_clear(struct job_plan *plan)
+{
+    conformer_free(plan->conformer);
+    query_free(plan->query);
+}
+
+bool job_plan_prepare(struct job_plan *plan, const char *sql, struct status *status)
+{
+    if (!query_prepare_write(plan->query, sql, strlen(sql), &plan->names, status))
+        return false;
+    if (plan->names.database[0] == '\0')
+        plan->names.database = plan->record->database;
+    if (plan->pinning != NULL) {
+        record_set_text(&plan->pinning->target_database, plan->names.database);
+        record_set_text(&plan->pinning->target_table, plan->names.table);
+    }
+    const struct job_authority *authority = &plan->jobs->options.authority;
+    return authority->may_write(authority->context, plan->record->owner, plan->names.database,
+                                plan->names.table, status);
+}
+
+struct table_target *job_plan_open_target(const struct job_plan *plan, struct status *status)
+{
+    static const enum write_mode modes[] = {[STATEMENT_INSERT] = WRITE_APPEND,
+                                            [STATEMENT_OVERWRITE] = WRITE_OVERWRITE,
+                                            [STATEMENT_CREATE] = WRITE_CREATE,
+                                            [STATEMENT_REPLACE] = WRITE_REPLACE};
+    return table_target_open(plan->jobs->catalog, plan->names.database, plan->names.table,
+                             modes[plan->names.kind], query_schema(plan->query), status);
+}
+
+bool job_plan_aim(struct job_plan *plan, const struct table_target *target, struct status *status)
+{
+    struct arrow_field wanted = input_shape_of(&target->arrow->scanned);
+    plan->conformer =
+        conformer_new(query_schema(plan->query), plan->names.columns, &wanted, status);
+    arrow_field_clear(&wanted);
+    return plan->conformer != NULL;
+}
+
+bool job_plan_next(struct job_plan *plan, struct arrow_array **batch, struct status *status)
+{
+    struct arrow_array *rows;
+    *batch = NULL;
+    if (!query_next(plan->query, &rows, status))
+        return false;
+    if (rows == NULL)
+        return true;
+    *batch = conformer_apply(plan->conformer, rows, status);
+    arrow_array_unref(rows);
+    return *batch != NULL;
+}
+
+static bool source_is_unchanged(struct jobs *jobs, const struct job_record *record,
+                                const struct job_source *source, struct status *status)
+{
+    const struct table_ref ref = {.database = source->database,
+                                  .table = source->table,
+                                  .branch = "",
+                                  .tag = "",
+                                  .not_before = clock_now()};
+    struct snapshot *latest = open_as_owner(jobs, record, &ref, status);
+    if (latest == NULL)
+        return false;
+    const struct snapshot_info *info = snapshot_info(latest);
+    bool is_same = info->token.size == source->token.size &&
+                   memcmp(info->token.data, source->token.data, info->token.size) == 0;
+    if (!is_same)
+        status_set(status, STATUS_ABORTED,
+                   "table '%s' has changed: the job read version %" PRIu64
+                   ", and it is now at another, version %" PRIu64,
+                   source->table, source->version, info->version);
+    snapshot_unref(latest);
+    return is_same;
+}
+
+bool job_sources_are_unchanged(struct jobs *jobs, const struct job_record *record,
+                               struct status *status)
+{
+    for (size_t i = 0; i < record->source_count; i++) {
+        const struct job_source *source = &record->sources[i];
+        if (!source->names_version && source->tag[0] == '\0' &&
+            !source_is_unchanged(jobs, record, source, status))
+            return false;
+    }
+    return true;
+}
+
+struct commit_label job_label(const struct job_record *record)
+{
+    bool has_key = record->idempotency_key[0] != '\0';
+    return (struct commit_label){.idempotency_key = has_key ? record->idempotency_key : NULL,
+                                 .fingerprint = has_key ? record->fingerprint : NULL,
+                                 .job = record->id};
+}

@@ -1,0 +1,36 @@
+/* A job's statement, made ready to yield rows that fit its target. One thread at a time. */
+#pragma once
+
+#include "jobs/job.h"
+#include "sql/conform.h"
+#include "table/commit.h"
+
+struct job_plan {
+    struct jobs *jobs;
+    const struct job_record *record;
+    struct job_record *pinning; /* the same record, if its sources are still to be chosen */
+    struct query *query;
+    struct query_target names;
+    struct conformer *conformer;
+};
+
+/* `record` is borrowed. Its sources are read at their pinned versions. Does not block. */
+void job_plan_init(struct job_plan *plan, struct jobs *jobs, const struct job_record *record);
+void job_plan_clear(struct job_plan *plan);
+
+/* Checks the statement and the owner's rights. With `pinning` set, notes the sources and the
+ * target's name there. */
+bool job_plan_prepare(struct job_plan *plan, const char *sql, struct status *status);
+/* The caller frees the target. */
+struct table_target *job_plan_open_target(const struct job_plan *plan, struct status *status);
+/* Fails if the statement's columns cannot fit the target's. */
+bool job_plan_aim(struct job_plan *plan, const struct table_target *target, struct status *status);
+/* As query_next(), with batches for a table writer. */
+bool job_plan_next(struct job_plan *plan, struct arrow_array **batch, struct status *status);
+
+/* Fails if a source that the statement reads at its latest version has a newer one. */
+bool job_sources_are_unchanged(struct jobs *jobs, const struct job_record *record,
+                               struct status *status);
+
+/* Borrows from the record. */
+struct commit_label job_label(const struct job_record *record);

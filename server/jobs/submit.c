@@ -1,0 +1,192 @@
+/* Checks a statement, pins its sources and makes it a job. */
+#include <inttypes.h>
+#include <openssl/evp.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/metrics.h"
+#include "base/text.h"
+#include "jobs/plan.h"
+
+enum { MAX_KEY_SIZE = 256, SQL_START_SIZE = 4096, MAX_SUBMISSIONS = 128, SHA256_SIZE = 32 };
+
+/* Stored in tables, so it must stay as it is: the SHA-256, in hex, of the database, a zero byte and
+ * the statement. */
+static char *fingerprint_of(const char *database, const char *sql)
+{
+    uint8_t digest[SHA256_SIZE];
+    EVP_MD_CTX *hash = or_abort(EVP_MD_CTX_new());
+    if (!EVP_DigestInit_ex(hash, EVP_sha256(), NULL) ||
+        !EVP_DigestUpdate(hash, database, strlen(database) + 1) ||
+        !EVP_DigestUpdate(hash, sql, strlen(sql)) || !EVP_DigestFinal_ex(hash, digest, NULL))
+        abort();
+    EVP_MD_CTX_free(hash);
+    char *hex = xmalloc(2 * sizeof digest + 1);
+    for (size_t i = 0; i < sizeof digest; i++)
+        snprintf(hex + 2 * i, 3, "%02x", digest[i]);
+    return hex;
+}
+
+/* The whole characters among the first bytes. */
+static char *start_of(const char *sql)
+{
+    size_t limit = strnlen(sql, SQL_START_SIZE);
+    size_t size = 0;
+    for (size_t step = 1; size < limit && step > 0; size += step)
+        step = text_utf8_length((const uint8_t *)sql + size, limit - size);
+    return xstrndup(sql, size);
+}
+
+static void describe_request(const struct job_request *request, struct job_record *record)
+{
+    struct write_id id = write_id_new();
+    const char *database = request->database[0] != '\0' ? request->database : "main";
+    const struct job_record borrowed = {
+        .id = id.text,
+        .owner = (char *)request->owner,
+        .database = (char *)database,
+        .sql_start = start_of(request->sql),
+        .fingerprint = fingerprint_of(database, request->sql),
+        /* A dry run must not use the key up. */
+        .idempotency_key = request->is_dry_run ? "" : (char *)request->idempotency_key,
+        .fail_if_sources_change = request->fail_if_sources_change,
+        .is_dry_run = request->is_dry_run,
+        .submitted_at = clock_of_day(),
+    };
+    job_record_copy(record, &borrowed);
+    free(borrowed.sql_start);
+    free(borrowed.fingerprint);
+}
+
+/* Leaves in `earlier` the job that has the record's key, if there is one. */
+static bool find_by_key(struct jobs *jobs, const struct job_record *record,
+                        struct job_list *earlier, struct status *status)
+{
+    const struct job_filter filter = {
+        .owner = record->owner, .idempotency_key = record->idempotency_key, .limit = 1};
+    if (record->idempotency_key[0] == '\0')
+        return true;
+    if (!journal_find_jobs(jobs->journal, &filter, earlier, status))
+        return false;
+    return earlier->count == 0 || strcmp(earlier->records->fingerprint, record->fingerprint) == 0 ||
+           FAIL(status, STATUS_ALREADY_EXISTS,
+                "job %s has the idempotency key '%s', with another statement", earlier->records->id,
+                record->idempotency_key);
+}
+
+/* Ends the job at once if another daemon has committed it. */
+static bool look_for_commit(struct jobs *jobs, struct job_record *record, struct status *status)
+{
+    struct commit_label label = job_label(record);
+    if (label.idempotency_key != NULL &&
+        !table_find_commit(jobs->catalog, record->target_database, record->target_table, &label,
+                           &record->version, status))
+        return false;
+    if (record->version > 0) {
+        record->state = JOB_SUCCEEDED;
+        record->is_duplicate = true;
+        record->finished_at = clock_of_day();
+    }
+    return true;
+}
+
+static bool check_target(struct job_plan *plan, struct status *status)
+{
+    struct table_target *target = job_plan_open_target(plan, status);
+    bool fits = target != NULL && job_plan_aim(plan, target, status);
+    table_target_free(target);
+    return fits;
+}
+
+static bool check_statement(struct jobs *jobs, struct job_record *record, const char *sql,
+                            struct status *status)
+{
+    semaphore_wait(&jobs->checks);
+    struct job_plan plan;
+    job_plan_init(&plan, jobs, record);
+    plan.pinning = record;
+    bool is_sound = job_plan_prepare(&plan, sql, status);
+    if (is_sound) {
+        /* The commit is looked for last, so that it explains a table that has just appeared. */
+        struct status refusal;
+        bool fits = check_target(&plan, &refusal);
+        is_sound = look_for_commit(jobs, record, status);
+        if (is_sound && !fits && !record->is_duplicate) {
+            *status = refusal;
+            is_sound = false;
+        }
+    }
+    job_plan_clear(&plan);
+    sem_post(&jobs->checks);
+    return is_sound;
+}
+
+static bool has_room(struct jobs *jobs, struct status *status)
+{
+    const struct job_limits *limits = &jobs->options.limits;
+    pthread_mutex_lock(&jobs->lock);
+    bool is_full = jobs->active_count >= limits->running + limits->queued;
+    pthread_mutex_unlock(&jobs->lock);
+    return !is_full ||
+           FAIL(status, STATUS_BUSY, "limits.jobs_queued (%" PRIu64 ") jobs are waiting already",
+                limits->queued);
+}
+
+/* Returns the new job, or NULL with `earlier` or the status set. */
+static struct job *admit(struct jobs *jobs, struct job_record *record, const char *sql,
+                         struct job_list *earlier, struct status *status)
+{
+    struct job *job = NULL;
+    pthread_mutex_lock(&jobs->admission);
+    if (!find_by_key(jobs, record, earlier, status)) {
+        job_list_clear(earlier);
+    } else if (earlier->count == 0 && has_room(jobs, status) &&
+               journal_add_job(jobs->journal, record, sql, jobs->options.limits.history, status)) {
+        log_info("job %s accepted, for table %s.%s", record->id, record->target_database,
+                 record->target_table);
+        metric_add(METRIC_JOBS, 1);
+        job = job_new(jobs, record);
+        if (!job_state_is_over(job->record.state))
+            job_enqueue(job);
+    }
+    pthread_mutex_unlock(&jobs->admission);
+    return job;
+}
+
+static struct job *accept_job(struct jobs *jobs, const struct job_request *request,
+                              struct status *status)
+{
+    struct job_record record;
+    describe_request(request, &record);
+    struct job_list earlier = {0};
+    struct job *job = NULL;
+    /* The key comes first: by now the first job may have made its statement fail the checks. */
+    if (!find_by_key(jobs, &record, &earlier, status))
+        job_list_clear(&earlier);
+    else if (earlier.count == 0 && check_statement(jobs, &record, request->sql, status))
+        job = admit(jobs, &record, request->sql, &earlier, status);
+    if (earlier.count > 0)
+        job = jobs_find(jobs, earlier.records->id, status);
+    job_list_clear(&earlier);
+    job_record_clear(&record);
+    return job;
+}
+
+struct job *jobs_submit(struct jobs *jobs, const struct job_request *request, struct status *status)
+{
+    struct job *job = NULL;
+    size_t others = jobs->submissions++;
+    if (strlen(request->idempotency_key) > MAX_KEY_SIZE || !text_is_utf8(request->idempotency_key))
+        status_set(status, STATUS_INVALID_ARGUMENT,
+                   "an idempotency key is UTF-8 text of at most %d bytes", MAX_KEY_SIZE);
+    else if (others >= MAX_SUBMISSIONS)
+        status_set(status, STATUS_BUSY, "%d other statements are waiting to be checked",
+                   MAX_SUBMISSIONS);
+    else
+        job = accept_job(jobs, request, status);
+    jobs->submissions--;
+    return job;
+}

@@ -1,0 +1,258 @@
+/* SubmitJob, GetJob, ListJobs, CancelJob and WatchJob. */
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "rpc/methods.h"
+#include "rpc/wire.h"
+#include "service/jobs.h"
+
+/* A Job and the messages inside it. Borrows from a record. */
+struct job_message {
+    Blobd__V1__Job job;
+    Blobd__V1__BlobCount blobs[PLACEMENT_COUNT];
+    Blobd__V1__Snapshot *snapshots;
+};
+
+static void describe_sources(const struct job_record *record, struct job_message *message)
+{
+    message->job.n_sources = record->source_count;
+    message->job.sources = new_messages(&blobd__v1__job_source__descriptor, record->source_count);
+    message->snapshots = xcalloc(record->source_count, sizeof *message->snapshots);
+    for (size_t i = 0; i < record->source_count; i++) {
+        const struct job_source *source = &record->sources[i];
+        Blobd__V1__Snapshot *snapshot = &message->snapshots[i];
+        blobd__v1__snapshot__init(snapshot);
+        snapshot->version = source->version;
+        snapshot->branch = source->branch;
+        snapshot->token = (ProtobufCBinaryData){source->token.size, source->token.data};
+        message->job.sources[i]->database = source->database;
+        message->job.sources[i]->table = source->table;
+        message->job.sources[i]->snapshot = snapshot;
+    }
+}
+
+static void describe_totals(const struct job_record *record, struct job_message *message)
+{
+    for (size_t i = 0; i < PLACEMENT_COUNT; i++) {
+        blobd__v1__blob_count__init(&message->blobs[i]);
+        message->blobs[i].count = record->totals.blobs[i];
+        message->blobs[i].bytes = record->totals.blob_bytes[i];
+    }
+    Blobd__V1__Job *job = &message->job;
+    job->totals_known = record->totals_known != 0;
+    job->rows_total = record->totals.rows;
+    job->bytes_total = job_record_bytes_total(record);
+    job->inline_blobs = &message->blobs[PLACE_INLINE];
+    job->packed_blobs = &message->blobs[PLACE_PACKED];
+    job->dedicated_blobs = &message->blobs[PLACE_DEDICATED];
+    job->null_blobs = record->totals.blobs[PLACE_NULL];
+}
+
+static void job_message_init(struct job_message *message, const struct job_record *record)
+{
+    Blobd__V1__Job *job = &message->job;
+    blobd__v1__job__init(job);
+    job->id = record->id;
+    job->state = (Blobd__V1__JobState)record->state;
+    job->sql = record->sql_start;
+    job->target_database = record->target_database;
+    job->target_table = record->target_table;
+    job->idempotency_key = record->idempotency_key;
+    job->dry_run = record->is_dry_run != 0;
+    job->submitted_at_micros = (int64_t)record->submitted_at;
+    job->started_at_micros = (int64_t)record->started_at;
+    job->finished_at_micros = (int64_t)record->finished_at;
+    job->attempts = (uint32_t)record->attempts;
+    job->rows_done = record->rows_done;
+    job->bytes_done = record->bytes_done;
+    job->version = record->version;
+    job->duplicate = record->is_duplicate != 0;
+    job->error_code = (uint32_t)record->error_code;
+    /* A string field must be UTF-8, and a message may quote anything. */
+    job->error =
+        text_is_utf8(record->error) ? xstrdup(record->error) : text_printable(record->error);
+    describe_sources(record, message);
+    describe_totals(record, message);
+}
+
+static void job_message_clear(struct job_message *message)
+{
+    free(message->job.error);
+    free(message->job.sources);
+    free(message->snapshots);
+}
+
+/* Returns whether the job is over. */
+static bool append_job(struct buffer *reply, struct job *job)
+{
+    struct job_record record;
+    struct job_message message;
+    job_describe(job, &record);
+    job_message_init(&message, &record);
+    wire_append_message(reply, &message.job.base);
+    bool is_over = job_state_is_over(record.state);
+    job_message_clear(&message);
+    job_record_clear(&record);
+    return is_over;
+}
+
+/* Releases the job, and fails if there is none. */
+static bool answer_with(struct job *job, struct buffer *reply)
+{
+    if (job == NULL)
+        return false;
+    append_job(reply, job);
+    job_unref(job);
+    return true;
+}
+
+static bool submit_job(struct service *service, const struct caller *caller,
+                       const ProtobufCMessage *base, struct buffer *reply, struct status *status)
+{
+    const Blobd__V1__SubmitJobRequest *message = (const void *)base;
+    const struct job_request request = {.database = message->database,
+                                        .sql = message->sql,
+                                        .idempotency_key = message->idempotency_key,
+                                        .fail_if_sources_change = message->fail_if_sources_change,
+                                        .is_dry_run = message->dry_run};
+    return answer_with(service_submit_job(service, caller, &request, status), reply);
+}
+
+static bool get_job(struct service *service, const struct caller *caller,
+                    const ProtobufCMessage *base, struct buffer *reply, struct status *status)
+{
+    const Blobd__V1__GetJobRequest *request = (const void *)base;
+    return answer_with(service_find_job(service, caller, request->id, status), reply);
+}
+
+static bool cancel_job(struct service *service, const struct caller *caller,
+                       const ProtobufCMessage *base, struct buffer *reply, struct status *status)
+{
+    const Blobd__V1__CancelJobRequest *request = (const void *)base;
+    struct job *job = service_find_job(service, caller, request->id, status);
+    bool is_asked = job != NULL && job_cancel(job, status);
+    return answer_with(job, reply) && is_asked;
+}
+
+static bool list_jobs(struct service *service, const struct caller *caller,
+                      const ProtobufCMessage *base, struct buffer *reply, struct status *status)
+{
+    const Blobd__V1__ListJobsRequest *request = (const void *)base;
+    Blobd__V1__ListJobsResponse response = BLOBD__V1__LIST_JOBS_RESPONSE__INIT;
+    struct job_list list;
+    if (!service_list_jobs(service, caller, request->only_active,
+                           (struct page){request->page_token, request->page_size}, &list,
+                           &response.next_page_token, status))
+        return false;
+    struct job_message *messages = xcalloc(list.count, sizeof *messages);
+    response.jobs = xcalloc(list.count, sizeof(Blobd__V1__Job *));
+    response.n_jobs = list.count;
+    for (size_t i = 0; i < list.count; i++) {
+        job_message_init(&messages[i], &list.records[i]);
+        response.jobs[i] = &messages[i].job;
+    }
+    wire_append_message(reply, &response.base);
+    for (size_t i = 0; i < list.count; i++)
+        job_message_clear(&messages[i]);
+    free(messages);
+    free(response.jobs);
+    free(response.next_page_token);
+    job_list_clear(&list);
+    return true;
+}
+
+struct watch_call {
+    struct call *call; /* referenced during the search */
+    struct loop *loop;
+    const char *id;
+    struct task search;
+    struct job *job;
+    struct status status;
+    struct job_watcher watcher;
+    bool is_watching;
+    bool is_stopped;
+    bool has_news;
+};
+
+static void proceed(void *state)
+{
+    struct watch_call *watch = state;
+    if (!watch->has_news)
+        return;
+    watch->has_news = false;
+    if (append_job(call_reply(watch->call), watch->job))
+        call_succeed(watch->call);
+}
+
+static void on_news(struct task *task)
+{
+    struct watch_call *watch = CONTAINER_OF(task, struct watch_call, watcher.task);
+    watch->has_news = true;
+    call_wake(watch->call);
+}
+
+static void on_searched(struct task *task)
+{
+    struct watch_call *watch = CONTAINER_OF(task, struct watch_call, search);
+    if (watch->job == NULL) {
+        call_fail(watch->call, &watch->status);
+    } else if (!watch->is_stopped) {
+        watch->is_watching = true;
+        job_watch(watch->job, &watch->watcher);
+        on_news(&watch->watcher.task);
+    }
+    call_unref(watch->call);
+}
+
+static void search(struct task *task)
+{
+    struct watch_call *watch = CONTAINER_OF(task, struct watch_call, search);
+    watch->job = service_find_job(call_service(watch->call), call_caller(watch->call), watch->id,
+                                  &watch->status);
+    task->run = on_searched;
+    loop_post(watch->loop, task);
+}
+
+static void stop(void *state)
+{
+    struct watch_call *watch = state;
+    watch->is_stopped = true;
+    if (watch->is_watching)
+        job_unwatch(watch->job, &watch->watcher);
+}
+
+static void destroy(void *state)
+{
+    struct watch_call *watch = state;
+    job_unref(watch->job);
+    free(watch);
+}
+
+static void watch_job(struct call *call, const ProtobufCMessage *base)
+{
+    static const struct call_handler handler = {proceed, stop, destroy};
+    const Blobd__V1__WatchJobRequest *request = (const void *)base;
+    struct watch_call *watch = NEW(struct watch_call);
+    watch->call = call;
+    watch->loop = loop_current();
+    watch->id = request->id;
+    watch->search.run = search;
+    watch->watcher.task.run = on_news;
+    call_ref(call);
+    call_set_handler(call, &handler, watch);
+    workers_submit(call_service(call)->env.workers, &watch->search);
+}
+
+const struct rpc_method submit_job_method = {"/" BLOB_SERVICE "/SubmitJob",
+                                             &blobd__v1__submit_job_request__descriptor,
+                                             .answer = submit_job};
+const struct rpc_method get_job_method = {
+    "/" BLOB_SERVICE "/GetJob", &blobd__v1__get_job_request__descriptor, .answer = get_job};
+const struct rpc_method list_jobs_method = {
+    "/" BLOB_SERVICE "/ListJobs", &blobd__v1__list_jobs_request__descriptor, .answer = list_jobs};
+const struct rpc_method cancel_job_method = {"/" BLOB_SERVICE "/CancelJob",
+                                             &blobd__v1__cancel_job_request__descriptor,
+                                             .answer = cancel_job};
+const struct rpc_method watch_job_method = {
+    "/" BLOB_SERVICE "/WatchJob", &blobd__v1__watch_job_request__descriptor, .start = watch_job};

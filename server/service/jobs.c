@@ -1,0 +1,121 @@
+#include "service/jobs.h"
+
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+enum { JOBS_PER_PAGE = 100 };
+
+/* A job asks with its owner's name, because it outlives the call, and the key may change. */
+
+static struct snapshot *open_table(void *context, const char *owner, const struct table_ref *ref,
+                                   struct status *status)
+{
+    struct service *service = context;
+    const struct caller *caller = caller_named(service->callers, owner, status);
+    struct snapshot *snapshot =
+        caller != NULL ? caller_open_table(caller, service->env.catalog, ref, MAY_WAIT, status)
+                       : NULL;
+    caller_unref(caller);
+    return snapshot;
+}
+
+static bool may_write(void *context, const char *owner, const char *database, const char *table,
+                      struct status *status)
+{
+    struct service *service = context;
+    const struct caller *caller = caller_named(service->callers, owner, status);
+    bool may = caller != NULL && caller_check(caller, RIGHT_WRITE, database, table, status);
+    caller_unref(caller);
+    return may;
+}
+
+static bool may_ingest(void *context, const char *owner, const char *location,
+                       struct status *status)
+{
+    struct service *service = context;
+    const struct caller *caller = caller_named(service->callers, owner, status);
+    bool may = caller != NULL && caller_check_ingest(caller, location, status);
+    caller_unref(caller);
+    return may;
+}
+
+struct job_authority service_job_authority(struct service *service)
+{
+    return (struct job_authority){open_table, may_write, may_ingest, service};
+}
+
+struct job *service_submit_job(struct service *service, const struct caller *caller,
+                               const struct job_request *request, struct status *status)
+{
+    struct job_request owned = *request;
+    owned.owner = caller_name(caller);
+    return jobs_submit(service->jobs, &owned, status);
+}
+
+static bool may_see(const struct caller *caller, const struct job_record *job)
+{
+    return strcmp(caller_name(caller), job->owner) == 0 ||
+           caller_may(caller, RIGHT_ADMIN, job->target_database, job->target_table);
+}
+
+struct job *service_find_job(struct service *service, const struct caller *caller, const char *id,
+                             struct status *status)
+{
+    struct job *job = jobs_find(service->jobs, id, status);
+    if (job == NULL)
+        return NULL;
+    struct job_record record;
+    job_describe(job, &record);
+    if (!may_see(caller, &record)) {
+        job_unref(job);
+        job = NULL;
+        job_is_unknown(id, status);
+    }
+    job_record_clear(&record);
+    return job;
+}
+
+/* Moves the records that the caller may see to `page`, which has room for `room` in all. */
+static void take_visible(const struct caller *caller, struct job_list *found, struct job_list *page,
+                         size_t room)
+{
+    for (size_t i = 0; i < found->count && page->count < room; i++) {
+        if (may_see(caller, &found->records[i])) {
+            page->records[page->count++] = found->records[i];
+            found->records[i] = (struct job_record){0};
+        }
+    }
+}
+
+bool service_list_jobs(struct service *service, const struct caller *caller, bool only_active,
+                       struct page page, struct job_list *jobs, char **next_token,
+                       struct status *status)
+{
+    /* The token is the number of the last job of the page before. */
+    struct job_filter filter = {.only_active = only_active, .limit = JOBS_PER_PAGE + 1};
+    if (page.token[0] != '\0' && !text_parse_u64(page.token, strlen(page.token), &filter.before))
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "'%s' is not a page token of this listing",
+                    page.token);
+    size_t size = page.size == 0 ? JOBS_PER_PAGE : min_u64(page.size, JOBS_PER_PAGE);
+    *jobs = (struct job_list){.records = xcalloc(size + 1, sizeof *jobs->records)};
+    for (bool has_more = true; has_more && jobs->count <= size;) {
+        struct job_list found;
+        if (!jobs_list(service->jobs, &filter, &found, status)) {
+            job_list_clear(jobs);
+            return false;
+        }
+        has_more = found.count == filter.limit;
+        if (has_more)
+            filter.before = found.records[found.count - 1].number;
+        take_visible(caller, &found, jobs, size + 1);
+        job_list_clear(&found);
+    }
+    *next_token = NULL;
+    if (jobs->count > size) {
+        job_record_clear(&jobs->records[--jobs->count]);
+        *next_token = xasprintf("%" PRIu64, jobs->records[size - 1].number);
+    }
+    return true;
+}

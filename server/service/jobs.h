@@ -1,0 +1,21 @@
+/* Jobs, for every door. A job is for its owner, and for an admin of its target; to anyone else it
+ * does not exist. Everything here blocks. What follows, from job_watch() to job_cancel(), is in
+ * jobs/jobs.h. */
+#pragma once
+
+#include "jobs/jobs.h"
+#include "service/service.h"
+
+/* Answers for `service`, which is borrowed. */
+struct job_authority service_job_authority(struct service *service);
+
+/* Each returns a reference. The request's owner is ignored. */
+struct job *service_submit_job(struct service *service, const struct caller *caller,
+                               const struct job_request *request, struct status *status);
+struct job *service_find_job(struct service *service, const struct caller *caller, const char *id,
+                             struct status *status);
+
+/* As the listings in service.h. */
+bool service_list_jobs(struct service *service, const struct caller *caller, bool only_active,
+                       struct page page, struct job_list *jobs, char **next_token,
+                       struct status *status);

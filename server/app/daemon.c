@@ -58,6 +58,8 @@ static bool start_storage(struct daemon *daemon, size_t forbidden_count, struct 
     const char *const forbidden[] = {config->state_dir, config->cache_dir};
     const struct storage_options options = {.allowed = allowed.items,
                                             .allowed_count = allowed.count,
+                                            .writable = allowed.items, /* the roots */
+                                            .writable_count = config->database_count,
                                             .forbidden = forbidden,
                                             .forbidden_count = forbidden_count,
                                             .max_open_files = config->open_files,

@@ -48,6 +48,12 @@
     X(S3_GETS, "s3_gets_total")                                                                    \
     X(S3_HEADS, "s3_heads_total")                                                                  \
     X(S3_LISTS, "s3_lists_total")                                                                  \
+    X(S3_PUTS, "s3_puts_total")                                                                    \
+    X(S3_COPIES, "s3_copies_total")                                                                \
+    X(S3_POSTS, "s3_posts_total")                                                                  \
+    X(S3_DELETES, "s3_deletes_total")                                                              \
+    X(S3_BYTES_UPLOADED, "s3_bytes_uploaded_total")                                                \
+    X(S3_BYTES_COPIED, "s3_bytes_copied_total")                                                    \
     X(S3_RETRIES, "s3_retries_total")                                                              \
     X(S3_HEDGES, "s3_hedges_total")                                                                \
     X(S3_THROTTLED, "s3_throttled_total")                                                          \

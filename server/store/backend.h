@@ -4,7 +4,35 @@
 #include <pthread.h>
 
 #include "store/object.h"
-#include "store/storage.h"
+#include "store/upload.h"
+#include "store/write.h"
+
+struct store;
+
+enum removal { REMOVE_OBJECT, REMOVE_TREE, REMOVE_STARTING, REMOVE_IF_EMPTY };
+
+/* As in store/write.h and store/upload.h. The text of each location has been judged. */
+struct store_writes {
+    enum put_outcome (*put)(struct store *store, const char *location, struct slice content,
+                            bool replace, struct status *status);
+    bool (*remove)(struct store *store, const char *location, enum removal removal,
+                   struct status *status);
+    struct upload *(*upload_new)(struct store *store);
+    bool (*upload_write)(struct upload *upload, struct upload_part part, const uint8_t *data,
+                         struct status *status);
+    enum copy_outcome (*upload_copy)(struct upload *upload, struct upload_part part,
+                                     struct object *source, uint64_t offset, struct status *status);
+    bool (*upload_finish)(struct upload *upload, struct status *status);
+    void (*upload_free)(struct upload *upload);
+};
+
+/* A store embeds this in its own struct, and write.c fills it in. */
+struct upload {
+    struct store *store;
+    char *location;
+    const atomic_bool *cancelled;
+    pthread_mutex_t lock; /* guards what the store keeps beside it */
+};
 
 /* A store embeds this first in its own struct. The contracts are those of the object_* and
  * storage_* functions of the same names. A store passes each identity that it sees to
@@ -21,6 +49,7 @@ struct store {
                           const struct read_part *part, struct status *status);
     /* Optional: the last reference to `object` has gone. */
     void (*forget)(struct store *store, struct object *object);
+    const struct store_writes *writes;
     struct loops *loops;
 };
 

@@ -258,6 +258,13 @@ struct open_file *file_table_find(struct file_table *table, struct object *objec
     return file;
 }
 
+struct open_file *file_table_get(struct file_table *table, struct object *object,
+                                 struct status *status)
+{
+    struct open_file *file = file_table_find(table, object);
+    return file != NULL ? file : file_table_open(table, object, status);
+}
+
 void file_table_forget(struct file_table *table, struct object *object)
 {
     pthread_mutex_lock(&table->lock);

@@ -18,6 +18,9 @@ struct open_file *file_table_find(struct file_table *table, struct object *objec
 /* Opens the path afresh and confirms the object's identity. Returns a reference. Blocks. */
 struct open_file *file_table_open(struct file_table *table, struct object *object,
                                   struct status *status);
+/* The first of those two that gives a file. */
+struct open_file *file_table_get(struct file_table *table, struct object *object,
+                                 struct status *status);
 void file_table_forget(struct file_table *table, struct object *object);
 
 /* Closes the files that were not used since the call before, so that a deleted one frees its space.

@@ -13,13 +13,6 @@
 #include "base/alloc.h"
 #include "store/file_table.h"
 
-struct local_store {
-    struct store store;
-    const struct access *access;
-    struct workers *workers;
-    struct file_table *files;
-};
-
 /* Goes to a worker and then back to the loop that started it. */
 struct local_read {
     struct task task;
@@ -27,11 +20,6 @@ struct local_read {
     struct loop *loop;
     atomic_bool cancelled;
 };
-
-static struct local_store *local_of(struct store *store)
-{
-    return CONTAINER_OF(store, struct local_store, store);
-}
 
 struct open_file *object_open_file(struct object *object)
 {
@@ -123,9 +111,8 @@ static bool read_fully(int fd, const struct object *object, uint64_t offset, str
 static bool read_parts(struct object *object, uint64_t offset, const struct read_part *parts,
                        size_t count, struct status *status)
 {
-    struct file_table *files = local_of(object->store)->files;
-    struct open_file *file = file_table_find(files, object);
-    if (file == NULL && (file = file_table_open(files, object, status)) == NULL)
+    struct open_file *file = file_table_get(local_of(object->store)->files, object, status);
+    if (file == NULL)
         return false;
 
     size_t widest_gap = 0;
@@ -204,6 +191,7 @@ struct store *local_store_new(const struct access *access, struct workers *worke
         .read_cancel = local_read_cancel,
         .read_blocking = local_read_blocking,
         .forget = local_forget,
+        .writes = &LOCAL_WRITES,
     };
     local->access = access;
     local->workers = workers;

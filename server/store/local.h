@@ -4,6 +4,22 @@
 #include "store/access.h"
 #include "store/backend.h"
 
+struct local_store {
+    struct store store;
+    const struct access *access;
+    struct workers *workers;
+    struct file_table *files;
+};
+
+static inline struct local_store *local_of(struct store *store)
+{
+    return CONTAINER_OF(store, struct local_store, store);
+}
+
+extern const struct store_writes LOCAL_WRITES;
+bool local_remove(struct store *store, const char *location, enum removal removal,
+                  struct status *status);
+
 /* `access` and `workers` are borrowed. */
 struct store *local_store_new(const struct access *access, struct workers *workers,
                               size_t max_open_files);

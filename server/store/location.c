@@ -106,6 +106,17 @@ char *location_join(const char *directory, const char *relative, struct status *
     return location;
 }
 
+char *location_parent(const char *location)
+{
+    size_t length = (size_t)(location_name(location) - location);
+    return xstrndup(location, length > 1 ? length - 1 : length);
+}
+
+const char *location_name(const char *location)
+{
+    return strrchr(location, '/') + 1;
+}
+
 bool location_is_within(const char *location, const char *directory)
 {
     size_t length = strcmp(directory, "/") == 0 ? 0 : strlen(directory);

@@ -17,5 +17,9 @@ char *location_parse(const char *text, const char *base, struct status *status);
  * empty or hold a ".." part. The caller frees the result. */
 char *location_join(const char *directory, const char *relative, struct status *status);
 
+/* What `location` lies directly under, which the caller frees, and its last part. */
+char *location_parent(const char *location);
+const char *location_name(const char *location);
+
 /* True when `location` is `directory` or lies under it. */
 bool location_is_within(const char *location, const char *directory);

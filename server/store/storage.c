@@ -4,16 +4,10 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "store/access.h"
+#include "store/internal.h"
 #include "store/local.h"
 #include "store/location.h"
 #include "store/s3/s3.h"
-
-struct storage {
-    struct access *access;
-    struct store *local;
-    struct store *s3; /* NULL when no allowed location is on S3 */
-};
 
 static bool needs_s3(const struct storage_options *options)
 {

@@ -16,6 +16,9 @@ struct storage_options {
     /* Locations: the databases' roots and the allowed prefixes. Local ones must exist. */
     const char *const *allowed;
     size_t allowed_count;
+    /* Those of them under which objects may be made and removed. */
+    const char *const *writable;
+    size_t writable_count;
     /* Local directories that stay out of reach even under an allowed one. They must exist. */
     const char *const *forbidden;
     size_t forbidden_count;

@@ -12,8 +12,8 @@ enum put_outcome {
     PUT_UNKNOWN, /* It may have been, or may yet be. */
 };
 
-/* Makes the whole object appear at once, unless one of that name exists. Sets `status` with the last
- * two outcomes. */
+/* Makes the whole object appear at once, unless one of that name exists. Sets `status` with the
+ * last two outcomes. */
 enum put_outcome storage_put_new(struct storage *storage, const char *location,
                                  struct slice content, struct status *status);
 /* Makes the whole object appear at once, in place of any other. */
@@ -23,3 +23,16 @@ bool storage_put(struct storage *storage, const char *location, struct slice con
 /* What is not there counts as removed. Neither follows a link. */
 bool storage_remove(struct storage *storage, const char *location, struct status *status);
 bool storage_remove_tree(struct storage *storage, const char *directory, struct status *status);
+/* Removes each object and tree beside `start` whose location starts with that text, and aborts the
+ * uploads (store/upload.h) that any process has left unfinished there. */
+bool storage_remove_starting(struct storage *storage, const char *start, struct status *status);
+/* False, for whatever reason, if a local directory is still there. */
+bool storage_remove_if_empty(struct storage *storage, const char *directory);
+
+/* Makes the names in a directory durable, whoever made them. The two puts do this themselves, also
+ * with PUT_EXISTS. */
+bool storage_sync_directory(struct storage *storage, const char *directory, struct status *status);
+
+/* On a file system without unnamed files, a put that is killed may leave a file beside its
+ * location: this, the name, and a random ending. Lance's cleanup knows the prefix. */
+#define STORAGE_TEMPORARY_PREFIX ".tmp_"

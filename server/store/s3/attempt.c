@@ -16,13 +16,25 @@ static struct curl_slist *make_headers(struct s3_request *request, struct aws_ke
         request->operation->prepare(request, &conditions);
     char now[SIGV4_TIME_SIZE];
     sigv4_format_time(time(NULL), now);
+    const struct s3_content *content = &request->content;
+    const char *payload_hash = content->sha256 != NULL ? content->sha256 : SIGV4_EMPTY_PAYLOAD;
+    /* A copy leaves its source's metadata and tags behind: a rule of expiry may hang on them. */
+    const char *directive =
+        content->copy_source != NULL && content->copy_range == NULL ? "REPLACE" : NULL;
     const struct sigv4_header candidates[] = {
+        {"content-md5", content->md5},
         {"host", request->target.host},
         {"if-match", conditions.if_match},
+        {"if-none-match", content->must_be_new ? "*" : NULL},
         {"range", conditions.range},
-        {"x-amz-content-sha256", keys != NULL ? SIGV4_EMPTY_PAYLOAD : ""},
-        {"x-amz-date", keys != NULL ? now : ""},
-        {"x-amz-security-token", keys != NULL && keys->token != NULL ? keys->token : ""},
+        {"x-amz-content-sha256", keys != NULL ? payload_hash : NULL},
+        {"x-amz-copy-source", content->copy_source},
+        {"x-amz-copy-source-if-match", content->copy_tag},
+        {"x-amz-copy-source-range", content->copy_range},
+        {"x-amz-date", keys != NULL ? now : NULL},
+        {"x-amz-metadata-directive", directive},
+        {"x-amz-security-token", keys != NULL ? keys->token : NULL},
+        {"x-amz-tagging-directive", directive},
     };
     struct sigv4_header sent[COUNT_OF(candidates)];
     struct sigv4_request signable = {
@@ -30,12 +42,12 @@ static struct curl_slist *make_headers(struct s3_request *request, struct aws_ke
         .path = request->target.path,
         .query = request->target.query,
         .headers = sent,
-        .payload_hash = SIGV4_EMPTY_PAYLOAD,
+        .payload_hash = payload_hash,
         .time = now,
     };
     struct curl_slist *headers = NULL;
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
-        if (candidates[i].value[0] != '\0') {
+        if (candidates[i].value != NULL && candidates[i].value[0] != '\0') {
             sent[signable.header_count++] = candidates[i];
             headers = easy_add_header(headers, candidates[i].name, candidates[i].value);
         }
@@ -59,7 +71,7 @@ struct s3_attempt *s3_attempt_start(struct s3_request *request, struct aws_keys 
     attempt->position = request->received;
     list_append(&lane->attempts, &attempt->in_lane);
     if (http_start(lane->http, &attempt->transfer, request->operation->method, request->target.url,
-                   make_headers(request, keys))) {
+                   make_headers(request, keys), request->content.body)) {
         metric_add(request->operation->metric, 1);
         return attempt;
     }
@@ -128,6 +140,12 @@ static void on_connected(struct http_transfer *transfer)
     struct s3_attempt *attempt = attempt_of(transfer);
     attempt->connected = true;
     attempt->active = clock_now();
+    attempt->request->unrefused++;
+}
+
+static void on_sending(struct http_transfer *transfer)
+{
+    attempt_of(transfer)->active = clock_now();
 }
 
 static void inform_policies(const struct s3_attempt *attempt)
@@ -154,6 +172,8 @@ static bool on_head_line(struct http_transfer *transfer, const char *line, size_
     attempt->has_head = true;
     attempt->active = clock_now();
     inform_policies(attempt);
+    if (s3_is_refusal(attempt->reply.status))
+        request->unrefused--;
     if (!is_success(&attempt->reply) || request->operation->check == NULL)
         return true;
     struct status why;
@@ -210,6 +230,9 @@ static enum s3_verdict judge(const struct s3_attempt *attempt, CURLcode result, 
     /* To libcurl, a reply that has not stated its length is whole wherever the connection ends. */
     if (!attempt->has_head || request->received < request->size)
         return s3_explain_transport(settings, CURLE_PARTIAL_FILE, "", request->status);
+    if (request->operation->result != NULL)
+        return s3_explain_result(settings, &attempt->reply, request->operation->result, time(NULL),
+                                 request->status);
     return S3_GOOD;
 }
 
@@ -222,6 +245,7 @@ static void on_finished(struct http_transfer *transfer, CURLcode result, const c
 
 const struct http_callbacks S3_ATTEMPT_CALLBACKS = {
     .connected = on_connected,
+    .sending = on_sending,
     .head_line = on_head_line,
     .body = on_body,
     .finished = on_finished,

@@ -14,7 +14,7 @@ struct s3_attempt {
     struct list in_lane;
     uint64_t number; /* in the lane's order of sending */
     uint64_t sent;
-    uint64_t active; /* when it was sent, got its connection or last received a byte */
+    uint64_t active; /* when it was sent, got its connection or last moved a byte */
     bool connected;
     bool has_head;
     uint64_t position; /* in the request's body */

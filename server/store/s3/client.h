@@ -12,8 +12,9 @@
 #include "store/s3/sigv4.h"
 #include "store/s3/throttle.h"
 
-/* Listings are slower than the rest by nature, and are judged among themselves. */
-enum s3_pace { S3_PACE_OBJECT, S3_PACE_LISTING, S3_PACE_COUNT };
+/* Listings are slower than reads by nature, and are judged among themselves. Writes are never
+ * hedged, and a bulk one may leave the server busy and silent for long. */
+enum s3_pace { S3_PACE_OBJECT, S3_PACE_LISTING, S3_PACE_WRITE, S3_PACE_BULK, S3_PACE_COUNT };
 
 /* One loop's share of the store, for that loop's thread only. */
 struct s3_lane {
@@ -58,9 +59,17 @@ static inline void s3_client_unlock(struct s3_client *client)
     pthread_mutex_unlock(&client->lock);
 }
 
+struct s3_page;
+
+/* Replaces `page` with the one after it, or an empty one with the first. `directory` gives the
+ * bucket. Blocks. */
+bool s3_turn_page(struct s3_client *client, const char *directory, const char *prefix, bool is_flat,
+                  struct s3_page *page, struct status *status);
+
 /* The operations of `struct store`. */
 bool s3_stat(struct store *store, struct object *object, struct status *status);
 bool s3_list(struct store *store, const char *directory, listing_visitor *visit, void *context,
              struct status *status);
 void s3_read_start(struct store *store, struct object_read *read);
 void s3_read_cancel(struct store *store, struct object_read *read);
+extern const struct store_writes S3_WRITES;

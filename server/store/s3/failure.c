@@ -37,6 +37,12 @@ static const struct known_error {
     {"InvalidTokenId", S3_RETRY_WITH_NEW_KEYS, STATUS_PERMISSION_DENIED,
      "the session token is not valid"},
     {"RequestTimeout", S3_RETRY, STATUS_UNAVAILABLE, "the request timed out"},
+    {"ConditionalRequestConflict", S3_RETRY, STATUS_UNAVAILABLE, "another write was in the way"},
+    {"OperationAborted", S3_RETRY, STATUS_UNAVAILABLE, "another write was in the way"},
+    {"SlowDown", S3_RETRY_SLOWLY, STATUS_UNAVAILABLE, "the server is overloaded"},
+    {"PreconditionFailed", S3_GIVE_UP, STATUS_UNAVAILABLE,
+     "the object changed while it was being read"},
+    {"NoSuchUpload", S3_GIVE_UP, STATUS_FAILED_PRECONDITION, "the upload has ended or expired"},
 };
 
 static void keep(char *out, size_t capacity, const char *text)
@@ -66,6 +72,11 @@ bool s3_is_throttling(unsigned http_status)
     return http_status == 503 || http_status == 429;
 }
 
+bool s3_is_refusal(unsigned http_status)
+{
+    return (http_status >= 300 && http_status < 500 && http_status != 408) || http_status == 501;
+}
+
 static void explain_clock(const struct s3_reply *reply, time_t now, struct status *status)
 {
     time_t theirs = curl_getdate(reply->date, NULL);
@@ -83,7 +94,8 @@ static enum s3_verdict explain_status(unsigned http_status, struct status *statu
         status_set(status, STATUS_UNAVAILABLE, "the server is overloaded");
         return S3_RETRY_SLOWLY;
     }
-    if ((http_status >= 500 && http_status != 501) || http_status == 408) {
+    if ((http_status >= 500 && http_status != 501) || http_status == 408 ||
+        http_status / 100 == 2) {
         status_set(status, STATUS_UNAVAILABLE, "the server failed");
         return S3_RETRY;
     }
@@ -144,6 +156,15 @@ enum s3_verdict s3_explain_reply(const struct s3_settings *settings, const struc
                error.code, reply->request_id[0] != '\0' ? " to request " : "", reply->request_id,
                error.message[0] != '\0' ? ": " : "", error.message);
     return verdict;
+}
+
+enum s3_verdict s3_explain_result(const struct s3_settings *settings, const struct s3_reply *reply,
+                                  const char *result, time_t now, struct status *status)
+{
+    char *found = xml_find((struct slice){reply->body.data, reply->body.size}, result);
+    bool is_good = found != NULL;
+    free(found);
+    return is_good ? S3_GOOD : s3_explain_reply(settings, reply, now, status);
 }
 
 enum s3_verdict s3_explain_transport(const struct s3_settings *settings, CURLcode result,

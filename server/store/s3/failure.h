@@ -16,6 +16,12 @@ enum s3_verdict {
 };
 
 bool s3_is_throttling(unsigned http_status);
+/* True if the answer proves that the request had no effect. A 408 or 5xx may be a gateway's. */
+bool s3_is_refusal(unsigned http_status);
+
+/* For a 2xx that must have an element whose path ends with `result`. */
+enum s3_verdict s3_explain_result(const struct s3_settings *settings, const struct s3_reply *reply,
+                                  const char *result, time_t now, struct status *status);
 
 /* For a reply that is not a 2xx. Only a missing key gives STATUS_NOT_FOUND. */
 enum s3_verdict s3_explain_reply(const struct s3_settings *settings, const struct s3_reply *reply,

@@ -35,6 +35,8 @@ struct http_handle {
     struct http_transfer *transfer;
     CURL *easy;
     struct curl_slist *headers;
+    struct slice body;
+    size_t body_sent;
     char detail[CURL_ERROR_SIZE];
 };
 
@@ -159,6 +161,27 @@ static size_t on_body(const char *data, size_t one, size_t size, void *context)
     return handle->client->callbacks->body(handle->transfer, bytes) ? size : CURL_WRITEFUNC_ERROR;
 }
 
+static size_t on_send(char *into, size_t one, size_t room, void *context)
+{
+    (void)one;
+    struct http_handle *handle = context;
+    size_t size = min_u64(room, handle->body.size - handle->body_sent);
+    if (size > 0)
+        memcpy(into, handle->body.data + handle->body_sent, size);
+    handle->body_sent += size;
+    handle->client->callbacks->sending(handle->transfer);
+    return size;
+}
+
+static int on_rewind(void *context, curl_off_t offset, int origin)
+{
+    struct http_handle *handle = context;
+    if (offset != 0 || origin != SEEK_SET)
+        return CURL_SEEKFUNC_FAIL;
+    handle->body_sent = 0;
+    return CURL_SEEKFUNC_OK;
+}
+
 static struct http_handle *take_handle(struct http_client *client)
 {
     struct http_handle *handle = client->spare;
@@ -177,6 +200,10 @@ static struct http_handle *take_handle(struct http_client *client)
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, handle);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, handle);
+    curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_send);
+    curl_easy_setopt(easy, CURLOPT_READDATA, handle);
+    curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, on_rewind);
+    curl_easy_setopt(easy, CURLOPT_SEEKDATA, handle);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)RECEIVE_BUFFER_SIZE);
@@ -190,20 +217,37 @@ static struct http_handle *take_handle(struct http_client *client)
 
 const char *http_method_name(enum http_method method)
 {
-    return method == HTTP_METHOD_HEAD ? "HEAD" : "GET";
+    static const char *const NAMES[] = {"GET", "HEAD", "PUT", "POST", "DELETE"};
+    return NAMES[method];
+}
+
+static void set_method(struct http_handle *handle, enum http_method method, struct slice body)
+{
+    CURL *easy = handle->easy;
+    handle->body = body;
+    handle->body_sent = 0;
+    curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L); /* undoes the handle's last method */
+    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, http_method_name(method));
+    if (method == HTTP_METHOD_HEAD)
+        curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
+    if (method == HTTP_METHOD_PUT || method == HTTP_METHOD_POST) {
+        curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)body.size);
+        /* Waiting for "100 Continue" would add a round trip. */
+        handle->headers = allocated(curl_slist_append(handle->headers, "Expect:"));
+    }
 }
 
 bool http_start(struct http_client *client, struct http_transfer *transfer, enum http_method method,
-                const char *url, struct curl_slist *headers)
+                const char *url, struct curl_slist *headers, struct slice body)
 {
     struct http_handle *handle = take_handle(client);
     transfer->handle = handle;
     handle->transfer = transfer;
     handle->headers = headers;
     handle->detail[0] = '\0';
-    curl_easy_setopt(handle->easy, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(handle->easy, method == HTTP_METHOD_HEAD ? CURLOPT_NOBODY : CURLOPT_HTTPGET,
-                     1L);
+    set_method(handle, method, body);
+    curl_easy_setopt(handle->easy, CURLOPT_HTTPHEADER, handle->headers);
     if (curl_easy_setopt(handle->easy, CURLOPT_URL, url) == CURLE_OK &&
         curl_multi_add_handle(client->multi, handle->easy) == CURLM_OK)
         return true;

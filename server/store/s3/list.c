@@ -10,22 +10,21 @@
 enum { FIRST_PAGE_KEYS = 100, PAGE_KEYS = 1000 };
 
 /* The caller frees it. */
-static char *make_query(const char *prefix, const char *token)
+static char *make_query(const char *prefix, bool is_flat, const char *token)
 {
     char *encoded_prefix = sigv4_encode_value(prefix);
     char *encoded_token = sigv4_encode_value(token != NULL ? token : "");
-    char *query = xasprintf(
-        "%s%s%sdelimiter=%%2F&encoding-type=url&list-type=2&max-keys=%d&prefix=%s",
-        token != NULL ? "continuation-token=" : "", encoded_token, token != NULL ? "&" : "",
-        token != NULL ? PAGE_KEYS : FIRST_PAGE_KEYS, encoded_prefix);
+    char *query = xasprintf("%s%s%s%sencoding-type=url&list-type=2&max-keys=%d&prefix=%s",
+                            token != NULL ? "continuation-token=" : "", encoded_token,
+                            token != NULL ? "&" : "", is_flat ? "" : "delimiter=%2F&",
+                            token != NULL || is_flat ? PAGE_KEYS : FIRST_PAGE_KEYS, encoded_prefix);
     free(encoded_prefix);
     free(encoded_token);
     return query;
 }
 
-/* Replaces `page` with the one after it, or an empty one with the first. */
-static bool turn_page(struct s3_client *client, const char *directory, const char *prefix,
-                      struct s3_page *page, struct status *status)
+bool s3_turn_page(struct s3_client *client, const char *directory, const char *prefix, bool is_flat,
+                  struct s3_page *page, struct status *status)
 {
     static const struct s3_operation LIST = {
         .method = HTTP_METHOD_GET,
@@ -33,7 +32,7 @@ static bool turn_page(struct s3_client *client, const char *directory, const cha
         .pace = S3_PACE_LISTING,
         .on_bucket = true,
     };
-    char *query = make_query(prefix, page->next_token);
+    char *query = make_query(prefix, is_flat, page->next_token);
     struct s3_request request;
     s3_request_init(&request, client, &LIST, directory, query, status);
     free(query);
@@ -42,7 +41,7 @@ static bool turn_page(struct s3_client *client, const char *directory, const cha
     bool ok = s3_request_await(&request);
     if (ok) {
         struct slice body = {request.reply.body.data, request.reply.body.size};
-        ok = s3_page_parse(&next, body, prefix, status);
+        ok = (is_flat ? s3_page_parse_flat : s3_page_parse)(&next, body, prefix, status);
         if (ok && next.next_token != NULL && page->next_token != NULL &&
             strcmp(next.next_token, page->next_token) == 0)
             ok = FAIL(status, STATUS_UNAVAILABLE, "the listing does not advance");
@@ -84,7 +83,7 @@ bool s3_list(struct store *store, const char *directory, listing_visitor *visit,
     struct s3_page page = {0};
     bool ok;
     do
-        ok = turn_page(s3_client_of(store), directory, prefix, &page, status);
+        ok = s3_turn_page(s3_client_of(store), directory, prefix, false, &page, status);
     while (ok && visit_page(&page, visit, context) && page.next_token != NULL);
     s3_page_clear(&page);
     free(prefix);

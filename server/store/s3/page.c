@@ -11,6 +11,7 @@ struct parser {
     struct s3_page *page;
     size_t capacity;
     struct s3_page_entry entry; /* the one being read */
+    bool is_flat;
     bool is_listing;
     bool is_truncated;
     bool is_encoded; /* may be said only after the keys */
@@ -67,10 +68,8 @@ static bool decode(char *key)
     return text_percent_decode(key);
 }
 
-static bool find_name(struct s3_page_entry *entry, const char *prefix, bool is_encoded)
+static bool find_name(struct s3_page_entry *entry, const char *prefix)
 {
-    if ((is_encoded && !decode(entry->key)) || !text_starts_with(entry->key, prefix))
-        return false;
     char *name = entry->key + strlen(prefix);
     char *end = strchrnul(name, '/');
     entry->name = name;
@@ -103,17 +102,19 @@ static const char *find_fault(struct parser *parser, struct slice document, cons
     if (parser->is_truncated && page->next_token == NULL)
         return "the listing is incomplete and does not say where to go on";
     for (size_t i = 0; i < page->count; i++) {
-        if (!find_name(&page->entries[i], prefix, parser->is_encoded))
+        struct s3_page_entry *entry = &page->entries[i];
+        if ((parser->is_encoded && !decode(entry->key)) || !text_starts_with(entry->key, prefix) ||
+            (!parser->is_flat && !find_name(entry, prefix)))
             return "the listing holds a key that was not asked for";
     }
     return NULL;
 }
 
-bool s3_page_parse(struct s3_page *page, struct slice document, const char *prefix,
-                   struct status *status)
+static bool parse(struct s3_page *page, struct slice document, const char *prefix, bool is_flat,
+                  struct status *status)
 {
     *page = (struct s3_page){0};
-    struct parser parser = {.page = page};
+    struct parser parser = {.page = page, .is_flat = is_flat};
     const char *fault = find_fault(&parser, document, prefix);
     free(parser.entry.key);
     if (fault != NULL) {
@@ -124,8 +125,21 @@ bool s3_page_parse(struct s3_page *page, struct slice document, const char *pref
         free(page->next_token);
         page->next_token = NULL;
     }
-    drop_unnameable(page);
+    if (!is_flat)
+        drop_unnameable(page);
     return true;
+}
+
+bool s3_page_parse(struct s3_page *page, struct slice document, const char *prefix,
+                   struct status *status)
+{
+    return parse(page, document, prefix, false, status);
+}
+
+bool s3_page_parse_flat(struct s3_page *page, struct slice document, const char *prefix,
+                        struct status *status)
+{
+    return parse(page, document, prefix, true, status);
 }
 
 void s3_page_clear(struct s3_page *page)

@@ -23,4 +23,7 @@ struct s3_page {
  * name, such as a directory's own marker, are left out. Leaves nothing to clear on failure. */
 bool s3_page_parse(struct s3_page *page, struct slice document, const char *prefix,
                    struct status *status);
+/* The same for a listing without a delimiter: every key stays, whole. */
+bool s3_page_parse_flat(struct s3_page *page, struct slice document, const char *prefix,
+                        struct status *status);
 void s3_page_clear(struct s3_page *page);

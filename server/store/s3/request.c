@@ -9,6 +9,8 @@
 #include "store/s3/attempt.h"
 
 static const uint64_t NEVER = UINT64_MAX;
+static const uint64_t CANCEL_CHECK_INTERVAL = 100 * MILLISECOND;
+enum { BULK_TIMEOUT_FACTOR = 12 };
 
 static void drop_attempt(struct s3_attempt *attempt)
 {
@@ -125,8 +127,8 @@ static uint64_t patience(const struct s3_request *request)
 {
     struct s3_client *client = request->client;
     bool has_all = request->size > 0 && request->received == request->size;
-    if (!client->settings.hedging || request->running == S3_MAX_RUNNING_ATTEMPTS || has_all ||
-        is_exhausted(request))
+    if (!client->settings.hedging || request->operation->pace >= S3_PACE_WRITE ||
+        request->running == S3_MAX_RUNNING_ATTEMPTS || has_all || is_exhausted(request))
         return NEVER;
     pthread_mutex_lock(&client->lock);
     uint64_t delay = hedge_delay(&client->latency[request->operation->pace], request->running);
@@ -180,19 +182,21 @@ static void watch(struct s3_request *request)
 {
     const struct s3_settings *settings = &request->client->settings;
     uint64_t now = clock_now();
-    uint64_t next = settings->idle_timeout;
+    uint64_t timeout = settings->idle_timeout *
+                       (request->operation->pace == S3_PACE_BULK ? BULK_TIMEOUT_FACTOR : 1);
+    uint64_t next = request->cancelled != NULL ? CANCEL_CHECK_INTERVAL : timeout;
     for (size_t i = 0; i < request->running; i++) {
         struct s3_attempt *attempt = request->attempts[i];
         uint64_t silence = attempt->connected ? now - attempt->active : 0;
-        if (silence >= settings->idle_timeout) {
+        if (silence >= timeout) {
             status_set(request->status, STATUS_UNAVAILABLE,
                        "the endpoint %s sent nothing for %" PRIu64 " ms",
-                       settings->endpoint.authority, settings->idle_timeout / MILLISECOND);
+                       settings->endpoint.authority, timeout / MILLISECOND);
             attempt->verdict = S3_RETRY;
             on_attempt_ended(attempt);
             return;
         }
-        next = min_u64(next, settings->idle_timeout - silence);
+        next = min_u64(next, timeout - silence);
     }
     timer_start(request->timer, max_u64(min_u64(next, consider_hedge(request, now)), MILLISECOND));
 }
@@ -202,7 +206,9 @@ static void on_request_timer(evutil_socket_t fd, short events, void *context)
     (void)fd, (void)events;
     struct s3_request *request = context;
     assert(request->state != S3_QUEUED);
-    if (request->state == S3_RUNNING)
+    if (request->state != S3_CANCELLED && request->cancelled != NULL && *request->cancelled)
+        s3_request_cancel(request, STATUS_CANCELLED, "the write was cancelled");
+    else if (request->state == S3_RUNNING)
         watch(request);
     else if (request->state == S3_RESTING)
         enqueue(request);

@@ -22,12 +22,26 @@ struct s3_conditions {
     char range[48];
 };
 
+/* What a write sends with every attempt. The strings are borrowed, and NULL if they are not sent.
+ */
+struct s3_content {
+    struct slice body;
+    const char *sha256; /* of a body that is not empty, in hex */
+    const char *md5;    /* in base64 */
+    bool must_be_new;
+    const char *copy_source;
+    const char *copy_tag;
+    const char *copy_range;
+};
+
 /* A kind of call. It must be safe to repeat. */
 struct s3_operation {
     enum http_method method;
     enum metric metric;
     enum s3_pace pace;
     bool on_bucket; /* it is sent to the location's bucket, not to its key */
+    /* Optional. An element that the reply must have: some calls report a failure inside a 200. */
+    const char *result;
     /* Optional. For an attempt that is to bring the body from `request->received` on. */
     void (*prepare)(struct s3_request *request, struct s3_conditions *conditions);
     /* Optional. Judges the head of a 2xx reply to the attempt that was prepared at `start`. */
@@ -42,8 +56,13 @@ enum { S3_MAX_RUNNING_ATTEMPTS = 3 };
 
 /* Lives inside its owner. */
 struct s3_request {
-    uint64_t size; /* of a streamed body; the owner sets it before the start */
+    /* The owner may set these three before the start. */
+    uint64_t size; /* of a streamed body */
+    struct s3_content content;
+    const atomic_bool *cancelled; /* lets any thread end the request soon */
+
     uint64_t received;
+    uint64_t unrefused; /* how often it was sent and not plainly refused, so may have had effect */
     struct s3_reply reply; /* the one that settled the request; its status is 0 if none did */
 
     /* The rest is for request.c and attempt.c. */

@@ -54,6 +54,7 @@ struct store *s3_store_new(const struct s3_options *options, struct loops *loops
         .list = s3_list,
         .read_start = s3_read_start,
         .read_cancel = s3_read_cancel,
+        .writes = &S3_WRITES,
         .loops = loops,
     };
     pthread_mutex_init(&client->lock, NULL);

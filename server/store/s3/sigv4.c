@@ -123,6 +123,16 @@ void sigv4_signer_clear(struct sigv4_signer *signer)
     explicit_bzero(signer, sizeof *signer);
 }
 
+char *sigv4_hash_payload(struct slice body)
+{
+    uint8_t hash[SIGV4_HASH_SIZE];
+    SHA256(body.data, body.size, hash);
+    struct buffer text = {0};
+    add_hex(&text, hash);
+    buffer_append(&text, "", 1);
+    return (char *)text.data;
+}
+
 void sigv4_format_time(time_t time, char text[SIGV4_TIME_SIZE])
 {
     struct tm parts;

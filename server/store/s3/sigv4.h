@@ -44,6 +44,9 @@ void sigv4_signer_clear(struct sigv4_signer *signer);
 const char *sigv4_sign(struct sigv4_signer *signer, struct aws_keys *keys,
                        const struct sigv4_request *request);
 
+/* A request's `payload_hash`, which the caller frees. */
+char *sigv4_hash_payload(struct slice body);
+
 void sigv4_format_time(time_t time, char text[SIGV4_TIME_SIZE]);
 
 /* Percent-encoded the one way that a signature allows. The caller frees the result. */

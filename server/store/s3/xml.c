@@ -1,5 +1,6 @@
 #include "store/s3/xml.h"
 
+#include <ctype.h>
 #include <expat.h>
 #include <limits.h>
 
@@ -56,6 +57,9 @@ static void on_doctype(void *context, const char *name, const char *system_id,
 
 bool xml_walk(struct slice document, xml_visitor *visit, void *context)
 {
+    /* A slow call keeps its connection alive with white space, which may come first. */
+    while (document.size > 0 && isspace(document.data[0]))
+        document = (struct slice){document.data + 1, document.size - 1};
     if (document.size == 0 || document.size > INT_MAX)
         return false;
     struct walk walk = {.parser = XML_ParserCreate(NULL), .visit = visit, .context = context};
@@ -90,4 +94,21 @@ char *xml_find(struct slice document, const char *suffix)
     struct search search = {.suffix = suffix};
     xml_walk(document, match, &search);
     return search.found;
+}
+
+void xml_append_element(struct buffer *out, const char *name, const char *text)
+{
+    buffer_append(out, "<", 1);
+    buffer_append(out, name, strlen(name));
+    buffer_append(out, ">", 1);
+    for (; *text != '\0'; text++) {
+        const char *entity = *text == '<' ? "&lt;" : *text == '>' ? "&gt;" : "&amp;";
+        if (strchr("<>&", *text) != NULL)
+            buffer_append(out, entity, strlen(entity));
+        else
+            buffer_append(out, text, 1);
+    }
+    buffer_append(out, "</", 2);
+    buffer_append(out, name, strlen(name));
+    buffer_append(out, ">", 1);
 }

@@ -14,3 +14,6 @@ bool xml_walk(struct slice document, xml_visitor *visit, void *context);
 
 /* The text of the first element whose path ends with `suffix`, or NULL. The caller frees it. */
 char *xml_find(struct slice document, const char *suffix);
+
+/* `text` is UTF-8 without control characters. */
+void xml_append_element(struct buffer *out, const char *name, const char *text);

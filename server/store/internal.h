@@ -1,0 +1,11 @@
+/* The storage as storage.c and write.c see it. */
+#pragma once
+
+#include "store/access.h"
+#include "store/backend.h"
+
+struct storage {
+    struct access *access;
+    struct store *local;
+    struct store *s3; /* NULL when no allowed location is on S3 */
+};

@@ -1,0 +1,34 @@
+/* What the files that write to S3 share. Everything here blocks. */
+#pragma once
+
+#include "store/s3/request.h"
+
+/* One request. The strings are borrowed. */
+struct s3_call {
+    const struct s3_operation *operation;
+    const char *location;
+    const char *query;         /* encoded and sorted; NULL for none */
+    struct s3_content content; /* without its `sha256` */
+    const atomic_bool *cancelled;
+
+    /* Set by s3_call(). The caller clears the reply's body. */
+    struct s3_reply reply;
+    uint64_t unrefused;
+};
+
+bool s3_call(struct store *store, struct s3_call *call, struct status *status);
+
+static inline struct slice s3_call_body(const struct s3_call *call)
+{
+    return (struct slice){call->reply.body.data, call->reply.body.size};
+}
+
+/* The operations of `struct store_writes`. `cancelled` may be NULL. */
+enum put_outcome s3_put(struct store *store, const char *location, struct slice content,
+                        bool replace, const atomic_bool *cancelled, struct status *status);
+bool s3_remove(struct store *store, const char *location, enum removal removal,
+               struct status *status);
+
+/* Aborts the multipart uploads to exactly `location`, but for the one with the id `spared`. */
+bool s3_abort_uploads(struct store *store, const char *location, const char *spared,
+                      struct status *status);

@@ -1,0 +1,52 @@
+/* A new file or object that is written in parts, in any order and by several threads at once.
+ *
+ * Nothing may refer to it until it is finished: before that its name may show some of it, or an
+ * empty object. All calls block, but for upload_new() and upload_part_size(). */
+#pragma once
+
+#include "store/storage.h"
+
+struct upload;
+
+#define UPLOAD_MIN_PART (5 * MIB)
+
+/* On S3 a part is one call, and all but the last have at least UPLOAD_MIN_PART bytes. A file takes
+ * any stretch that is not empty, and looks only at `offset` and `size`. */
+struct upload_part {
+    uint32_t index; /* from 0, with none left out */
+    bool is_only;
+    uint64_t offset;
+    uint64_t size;
+};
+
+/* The size for part `index` of an S3 object: `usual`, unless 10,000 of those would not do. `total`
+ * is the object's size, or 0 if that is not known. */
+uint64_t upload_part_size(uint64_t usual, uint32_t index, uint64_t total);
+
+/* `location` must not exist. Once `*cancelled`, which is borrowed, is set, calls fail soon. */
+struct upload *upload_new(struct storage *storage, const char *location,
+                          const atomic_bool *cancelled, struct status *status);
+/* With no call under way. What was not finished is left to storage_remove_starting(). NULL is
+ * allowed. */
+void upload_free(struct upload *upload);
+
+bool upload_write(struct upload *upload, struct upload_part part, const uint8_t *data,
+                  struct status *status);
+
+enum copy_outcome {
+    COPY_DONE,
+    /* Use upload_write(): the stores differ, or S3 takes no range from so small an object. Between
+     * objects of one store, this is never said of more than UPLOAD_MIN_PART bytes. */
+    COPY_DECLINED,
+    COPY_SOURCE_FAILED, /* it is missing, short or changed */
+    COPY_FAILED,
+};
+
+/* Has the kernel or the S3 server take the part from `source`. Sets `status` with the last two
+ * outcomes. */
+enum copy_outcome upload_copy(struct upload *upload, struct upload_part part, struct object *source,
+                              uint64_t offset, struct status *status);
+
+/* After at least one part, and with all of them written. Makes the bytes durable; for the name, see
+ * storage_sync_directory(). */
+bool upload_finish(struct upload *upload, struct status *status);

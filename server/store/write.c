@@ -1,0 +1,142 @@
+/* store/write.h and store/upload.h: judges a location, and hands the call to its store. */
+#include "store/write.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "store/internal.h"
+#include "store/location.h"
+
+static struct store *store_to_write(struct storage *storage, const char *location,
+                                    struct status *status)
+{
+    assert(loop_current() == NULL);
+    if (!access_check_write(storage->access, location, status))
+        return NULL;
+    return location_is_s3(location) ? storage->s3 : storage->local;
+}
+
+static enum put_outcome put(struct storage *storage, const char *location, struct slice content,
+                            bool replace, struct status *status)
+{
+    struct store *store = store_to_write(storage, location, status);
+    return store != NULL ? store->writes->put(store, location, content, replace, status)
+                         : PUT_FAILED;
+}
+
+enum put_outcome storage_put_new(struct storage *storage, const char *location,
+                                 struct slice content, struct status *status)
+{
+    return put(storage, location, content, false, status);
+}
+
+bool storage_put(struct storage *storage, const char *location, struct slice content,
+                 struct status *status)
+{
+    return put(storage, location, content, true, status) == PUT_DONE;
+}
+
+static bool remove_as(struct storage *storage, const char *location, enum removal removal,
+                      struct status *status)
+{
+    struct store *store = store_to_write(storage, location, status);
+    return store != NULL && store->writes->remove(store, location, removal, status);
+}
+
+bool storage_remove(struct storage *storage, const char *location, struct status *status)
+{
+    return remove_as(storage, location, REMOVE_OBJECT, status);
+}
+
+bool storage_remove_tree(struct storage *storage, const char *directory, struct status *status)
+{
+    return remove_as(storage, directory, REMOVE_TREE, status);
+}
+
+bool storage_remove_starting(struct storage *storage, const char *start, struct status *status)
+{
+    return remove_as(storage, start, REMOVE_STARTING, status);
+}
+
+bool storage_remove_if_empty(struct storage *storage, const char *directory)
+{
+    struct status ignored;
+    return remove_as(storage, directory, REMOVE_IF_EMPTY, &ignored);
+}
+
+bool storage_sync_directory(struct storage *storage, const char *directory, struct status *status)
+{
+    return location_is_s3(directory) || access_sync(storage->access, directory, status);
+}
+
+uint64_t upload_part_size(uint64_t usual, uint32_t index, uint64_t total)
+{
+    enum { MAX_PARTS = 10000, EQUAL_PARTS = 5000, PARTS_PER_DOUBLING = 500 };
+    if (total > 0)
+        return max_u64(usual, (total - 1) / MAX_PARTS + 1);
+    /* Some servers want equal parts, so they grow late, and still reach S3's largest object. */
+    if (index < EQUAL_PARTS)
+        return usual;
+    uint64_t doublings = min_u64(1 + (index - EQUAL_PARTS) / PARTS_PER_DOUBLING, 10);
+    return min_u64(usual << doublings, 5 * GIB);
+}
+
+struct upload *upload_new(struct storage *storage, const char *location,
+                          const atomic_bool *cancelled, struct status *status)
+{
+    struct store *store = store_to_write(storage, location, status);
+    if (store == NULL)
+        return NULL;
+    struct upload *upload = store->writes->upload_new(store);
+    upload->store = store;
+    upload->location = xstrdup(location);
+    upload->cancelled = cancelled;
+    pthread_mutex_init(&upload->lock, NULL);
+    return upload;
+}
+
+void upload_free(struct upload *upload)
+{
+    if (upload == NULL)
+        return;
+    pthread_mutex_destroy(&upload->lock);
+    free(upload->location);
+    upload->store->writes->upload_free(upload);
+}
+
+static bool may_go_on(const struct upload *upload, struct status *status)
+{
+    return !*upload->cancelled ||
+           FAIL(status, STATUS_CANCELLED, "%s: the write was cancelled", upload->location);
+}
+
+bool upload_write(struct upload *upload, struct upload_part part, const uint8_t *data,
+                  struct status *status)
+{
+    return may_go_on(upload, status) &&
+           upload->store->writes->upload_write(upload, part, data, status);
+}
+
+enum copy_outcome upload_copy(struct upload *upload, struct upload_part part, struct object *source,
+                              uint64_t offset, struct status *status)
+{
+    if (source->store != upload->store)
+        return COPY_DECLINED;
+    if (!may_go_on(upload, status))
+        return COPY_FAILED;
+    if (object_identity(source) == NULL && !object_stat(source, status))
+        return COPY_SOURCE_FAILED;
+    uint64_t size = object_identity(source)->size;
+    if (range_fits(offset, part.size, size))
+        return upload->store->writes->upload_copy(upload, part, source, offset, status);
+    status_set(status, STATUS_DATA_LOSS, "%s is cut short: it has no byte %" PRIu64,
+               source->location, max_u64(size, offset));
+    return COPY_SOURCE_FAILED;
+}
+
+bool upload_finish(struct upload *upload, struct status *status)
+{
+    return may_go_on(upload, status) && upload->store->writes->upload_finish(upload, status);
+}

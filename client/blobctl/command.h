@@ -28,6 +28,12 @@ enum option_id {
     OPTION_BATCH,
     OPTION_IN_FLIGHT,
     OPTION_SECONDS,
+    OPTION_DETACH,
+    OPTION_DRY_RUN,
+    OPTION_IDEMPOTENCY_KEY,
+    OPTION_FAIL_IF_SOURCES_CHANGE,
+    OPTION_ACTIVE,
+    OPTION_LIMIT,
     OPTION_COUNT,
 };
 
@@ -65,7 +71,7 @@ struct command {
 };
 
 extern const struct command STATUS_COMMAND, TABLES_COMMAND, DESCRIBE_COMMAND, VERSIONS_COMMAND,
-    READ_COMMAND, CAT_COMMAND, SQL_COMMAND, WARM_COMMAND, BENCH_COMMAND;
+    READ_COMMAND, CAT_COMMAND, SQL_COMMAND, JOB_COMMAND, WARM_COMMAND, BENCH_COMMAND;
 
 /* Exits with EXIT_USAGE. `command` may be NULL. */
 __attribute__((noreturn, format(printf, 2, 3))) void usage_error(const struct command *command,

@@ -8,11 +8,12 @@
 #include "base/util.h"
 #include "command.h"
 #include "credentials.h"
+#include "interrupts.h"
 #include "output.h"
 
 static const struct command *const COMMANDS[] = {
     &STATUS_COMMAND, &TABLES_COMMAND, &DESCRIBE_COMMAND, &VERSIONS_COMMAND, &READ_COMMAND,
-    &CAT_COMMAND,    &SQL_COMMAND,    &WARM_COMMAND,     &BENCH_COMMAND,
+    &CAT_COMMAND,    &SQL_COMMAND,    &JOB_COMMAND,      &WARM_COMMAND,     &BENCH_COMMAND,
 };
 
 static const struct {
@@ -39,6 +40,12 @@ static const struct {
     [OPTION_BATCH] = {"--batch", false},
     [OPTION_IN_FLIGHT] = {"--in-flight", false},
     [OPTION_SECONDS] = {"--seconds", false},
+    [OPTION_DETACH] = {"--detach", true},
+    [OPTION_DRY_RUN] = {"--dry-run", true},
+    [OPTION_IDEMPOTENCY_KEY] = {"--idempotency-key", false},
+    [OPTION_FAIL_IF_SOURCES_CHANGE] = {"--fail-if-sources-change", true},
+    [OPTION_ACTIVE] = {"--active", true},
+    [OPTION_LIMIT] = {"--limit", false},
 };
 
 static const char GENERAL_OPTIONS[] =
@@ -58,7 +65,7 @@ static void print_help(const struct command *command)
         return;
     }
     puts("Usage: blobctl [--server ADDRESS] [--database NAME] [--json] COMMAND ...\n\n"
-         "Reads and queries Lance tables through a blobd server.\n\nCommands:");
+         "Reads, queries and writes Lance tables through a blobd server.\n\nCommands:");
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
         printf("  %-10s%s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
     printf("\nOptions:\n%s"
@@ -225,5 +232,7 @@ int main(int argc, char **argv)
         complain("cannot write the output: %s", strerror(errno));
         return EXIT_FAILED;
     }
+    if (status != EXIT_DONE)
+        interrupts_pass_on();
     return (int)status;
 }

@@ -67,6 +67,31 @@ struct label size_text(uint64_t bytes)
     return label;
 }
 
+struct label duration_text(double seconds)
+{
+    struct label label;
+    uint64_t whole = seconds > 0 && seconds < 1e15 ? (uint64_t)(seconds + 0.5) : 0;
+    if (seconds < 10)
+        snprintf(label.text, sizeof label.text, "%.1f s", seconds > 0 ? seconds : 0);
+    else if (whole < 60)
+        snprintf(label.text, sizeof label.text, "%" PRIu64 " s", whole);
+    else if (whole < 3600)
+        snprintf(label.text, sizeof label.text, "%" PRIu64 " min %" PRIu64 " s", whole / 60,
+                 whole % 60);
+    else
+        snprintf(label.text, sizeof label.text, "%" PRIu64 " h %" PRIu64 " min", whole / 3600,
+                 whole / 60 % 60);
+    return label;
+}
+
+struct label count_text(uint64_t count, const char *noun)
+{
+    struct label label;
+    snprintf(label.text, sizeof label.text, "%" PRIu64 " %.*s", count,
+             (int)strlen(noun) - (count == 1), noun);
+    return label;
+}
+
 struct label time_text(int64_t microseconds)
 {
     struct label label = {"unknown"};

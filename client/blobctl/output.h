@@ -19,6 +19,10 @@ struct label {
 };
 
 struct label size_text(uint64_t bytes);
+/* Such as "0.4 s", "3 min 20 s" or "2 h 5 min". */
+struct label duration_text(double seconds);
+/* Such as "1 row" or "2 rows". `noun` is the plural, and ends in an s. */
+struct label count_text(uint64_t count, const char *noun);
 /* RFC 3339, in UTC. */
 struct label time_text(int64_t microseconds);
 

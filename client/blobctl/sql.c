@@ -1,9 +1,12 @@
 /* blobctl sql */
+#include <ctype.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "command.h"
 #include "input.h"
+#include "job.h"
 #include "output.h"
 #include "printer.h"
 
@@ -77,34 +80,85 @@ static enum exit_status print_result(const struct invocation *invocation, const 
     return ok ? EXIT_DONE : fail(&error);
 }
 
+/* Returns the end of the comment that starts at `sql`. Block comments nest. */
+static const char *skip_comment(const char *sql)
+{
+    if (text_starts_with(sql, "--"))
+        return sql + strcspn(sql, "\r\n");
+    size_t depth = 0;
+    do {
+        bool opens = text_starts_with(sql, "/*");
+        bool closes = text_starts_with(sql, "*/");
+        depth = depth + opens - closes;
+        sql += opens || closes ? 2 : 1;
+    } while (depth > 0 && *sql != '\0');
+    return sql;
+}
+
+/* By the first word. The server refuses a statement that comes by the wrong call. */
+static bool is_write(const char *sql)
+{
+    for (;;) {
+        sql += strspn(sql, " \t\r\n\f;");
+        if (!text_starts_with(sql, "--") && !text_starts_with(sql, "/*"))
+            break;
+        sql = skip_comment(sql);
+    }
+    size_t length = strlen("insert");
+    return (strncasecmp(sql, "insert", length) == 0 || strncasecmp(sql, "create", length) == 0) &&
+           !isalnum((uint8_t)sql[length]) && sql[length] != '_';
+}
+
+static enum exit_status run_statement(const struct invocation *invocation, const char *sql)
+{
+    const char *const *options = invocation->options;
+    bool csv = options[OPTION_CSV] != NULL;
+    if (is_write(sql)) {
+        if (csv)
+            usage_error(invocation->command, "--csv is for a SELECT");
+        return job_submit(invocation, sql);
+    }
+    if (options[OPTION_DETACH] || options[OPTION_DRY_RUN] || options[OPTION_IDEMPOTENCY_KEY] ||
+        options[OPTION_FAIL_IF_SOURCES_CHANGE])
+        usage_error(invocation->command, "the options of a job are for INSERT and CREATE TABLE");
+    return print_result(invocation, sql,
+                        csv                ? FORMAT_CSV
+                        : invocation->json ? FORMAT_JSON_LINES
+                                           : FORMAT_TABLE);
+}
+
 static enum exit_status run(const struct invocation *invocation)
 {
-    bool csv = invocation->options[OPTION_CSV] != NULL;
-    if (csv && invocation->json)
+    if (invocation->options[OPTION_CSV] != NULL && invocation->json)
         usage_error(invocation->command, "give --csv or --json, not both");
-    enum result_format format = csv                ? FORMAT_CSV
-                                : invocation->json ? FORMAT_JSON_LINES
-                                                   : FORMAT_TABLE;
-    struct buffer text = {0};
+    static struct buffer text; /* still reachable if a usage error exits */
     const char *sql = statement_of(invocation, &text);
-    enum exit_status status = sql != NULL ? print_result(invocation, sql, format) : EXIT_FAILED;
+    enum exit_status status = sql != NULL ? run_statement(invocation, sql) : EXIT_FAILED;
     buffer_clear(&text);
     return status;
 }
 
 const struct command SQL_COMMAND = {
     .name = "sql",
-    .synopsis = "'SELECT ...' | --file FILE [--csv|--json]",
-    .summary = "Run a query",
+    .synopsis = "'SELECT ...' | 'INSERT ...' | --file FILE [OPTIONS]",
+    .summary = "Run a query, or a job that writes a table",
     .help =
-        "Prints an aligned table once every row has come. CSV and JSON Lines are streamed, and\n"
-        "are whole only if the exit status is 0. With no statement, it reads standard input.\n\n"
-        "  --file FILE  the statement, in UTF-8 or UTF-16; - is standard input\n"
+        "With no statement, it reads standard input.\n\n"
+        "  --file FILE  the statement, in UTF-8 or UTF-16; - is standard input\n\n"
+        "A SELECT prints an aligned table once every row has come. CSV and JSON Lines are\n"
+        "streamed, and are whole only if the exit status is 0.\n\n"
         "  --csv        print CSV: a null is nothing, empty text is \"\", and text that a\n"
         "               spreadsheet would run as a formula gets a ' before it\n"
         "  --json       print one JSON object a row, with every value exact\n\n"
-        "Example:\n  blobctl sql 'SELECT _rowid, blob_size(video) FROM videos LIMIT 5'\n",
-    .options = TAKES(FILE) | TAKES(CSV),
+        "INSERT and CREATE TABLE AS run as a job, and blobctl waits for it. Ctrl-C cancels it.\n\n"
+        "  --detach                  print the job's id and leave it running\n"
+        "  --dry-run                 count rows, bytes and placement; write nothing\n"
+        "  --idempotency-key KEY     commit once, however often it is run with this key\n"
+        "  --fail-if-sources-change  fail if a source has a newer version by the commit\n\n"
+        "Examples:\n  blobctl sql 'SELECT _rowid, blob_size(video) FROM videos LIMIT 5'\n"
+        "  blobctl sql 'CREATE TABLE few AS SELECT * FROM videos LIMIT 5'\n",
+    .options = TAKES(FILE) | TAKES(CSV) | TAKES(DETACH) | TAKES(DRY_RUN) | TAKES(IDEMPOTENCY_KEY) |
+               TAKES(FAIL_IF_SOURCES_CHANGE),
     .max_operands = 1,
     .run = run,
 };

@@ -1,45 +1,18 @@
 /* blobctl warm */
 #include <inttypes.h>
-#include <stdio.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "base/util.h"
 #include "command.h"
+#include "meter.h"
 #include "output.h"
 
-enum { BAR_WIDTH = 24 };
-#define REDRAW_PERIOD (100 * MILLISECOND)
-
-struct meter {
-    bool has_bar;
+struct warming {
+    struct meter meter;
     bool has_warned;
     uint64_t started_at;
-    uint64_t drawn_at;
     uint64_t version;
     blobd_warm_progress last; /* but for its snapshot, which was only borrowed */
 };
-
-static void draw(const struct meter *meter, uint64_t now)
-{
-    const blobd_warm_progress *last = &meter->last;
-    double done =
-        last->rows_done < last->rows_total ? (double)last->rows_done / (double)last->rows_total : 1;
-    char bar[BAR_WIDTH + 1] = "";
-    for (size_t i = 0; i < BAR_WIDTH; i++)
-        bar[i] = (double)(i + 1) <= done * BAR_WIDTH ? '#' : '.';
-    uint64_t rate = last->bytes_done / max_u64((now - meter->started_at) / MILLISECOND, 1) * 1000;
-
-    char line[160];
-    snprintf(line, sizeof line, "[%s] %3d%%  %" PRIu64 "/%" PRIu64 " rows  %s  %s/s", bar,
-             (int)(100 * done), last->rows_done, last->rows_total, size_text(last->bytes_done).text,
-             size_text(rate).text);
-    /* A line that wrapped could not be drawn over. */
-    struct winsize window = {0};
-    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    fprintf(stderr, "\r%.*s\x1b[K", window.ws_col > 0 ? window.ws_col - 1 : 79, line);
-}
 
 static bool fits(const blobd_warm_progress *progress)
 {
@@ -47,11 +20,10 @@ static bool fits(const blobd_warm_progress *progress)
 }
 
 /* As soon as the cache is overrun, since the rest may take hours and only evicts the start. */
-static void warn_of_size(const struct meter *meter)
+static void warn_of_size(struct warming *warming)
 {
-    const blobd_warm_progress *last = &meter->last;
-    if (meter->drawn_at != 0)
-        fputs("\r\x1b[K", stderr);
+    const blobd_warm_progress *last = &warming->last;
+    meter_erase(&warming->meter);
     complain("the column (%s%s) is larger than the cache (%s), so only part of it stays: "
              "raise the server's --cache-disk or --cache-memory",
              size_text(last->bytes_done).text, last->rows_done < last->rows_total ? " so far" : "",
@@ -60,51 +32,47 @@ static void warn_of_size(const struct meter *meter)
 
 static bool on_progress(void *context, const blobd_warm_progress *progress)
 {
-    struct meter *meter = context;
-    meter->last = *progress;
-    meter->version = progress->snapshot->version;
-    if (!fits(progress) && !meter->has_warned) {
-        warn_of_size(meter);
-        meter->has_warned = true;
+    struct warming *warming = context;
+    warming->last = *progress;
+    warming->version = progress->snapshot->version;
+    if (!fits(progress) && !warming->has_warned) {
+        warn_of_size(warming);
+        warming->has_warned = true;
     }
-    uint64_t now = clock_now();
-    if (meter->has_bar && now - meter->drawn_at >= REDRAW_PERIOD) {
-        draw(meter, now);
-        meter->drawn_at = now;
-    }
+    meter_show(&warming->meter, (struct reading){.rows_done = progress->rows_done,
+                                                 .bytes_done = progress->bytes_done,
+                                                 .has_totals = true,
+                                                 .rows_total = progress->rows_total});
     return true;
 }
 
-static void summarize(const struct invocation *invocation, const struct meter *meter)
+static void summarize(const struct invocation *invocation, const struct warming *warming)
 {
-    const blobd_warm_progress *last = &meter->last;
-    double seconds = (double)(clock_now() - meter->started_at) / SECOND;
+    const blobd_warm_progress *last = &warming->last;
+    double seconds = (double)(clock_now() - warming->started_at) / SECOND;
     if (invocation->json)
-        say_json(json_pack("{so so so so sb sf}", "version", json_of_number(meter->version), "rows",
-                           json_of_number(last->rows_done), "bytes",
+        say_json(json_pack("{so so so so sb sf}", "version", json_of_number(warming->version),
+                           "rows", json_of_number(last->rows_done), "bytes",
                            json_of_number(last->bytes_done), "cache_capacity",
                            json_of_number(last->cache_capacity), "fits", fits(last), "seconds",
                            seconds));
     else
         say("Read %s from %" PRIu64 " rows of version %" PRIu64 " into the %s in %.1f s.",
-            size_text(last->bytes_done).text, last->rows_done, meter->version,
+            size_text(last->bytes_done).text, last->rows_done, warming->version,
             last->cache_capacity > 0 ? "cache" : "kernel's page cache", seconds);
 }
 
 static enum exit_status run(const struct invocation *invocation)
 {
-    struct meter meter = {.has_bar = isatty(STDERR_FILENO), .started_at = clock_now()};
+    struct warming warming = {.meter = meter_new("rows"), .started_at = clock_now()};
     blobd_error error;
     bool ok = blobd_client_connect(invocation->client, &error) &&
               blobd_warm_cache(invocation->client, &invocation->table, invocation->operands[1],
-                               on_progress, &meter, &error);
-    if (meter.drawn_at != 0) {
-        draw(&meter, clock_now());
-        fputc('\n', stderr);
-    }
+                               on_progress, &warming, &error);
+    meter_finish(&warming.meter);
     if (!ok)
         return fail(&error);
-    summarize(invocation, &meter);
+    summarize(invocation, &warming);
     return EXIT_DONE;
 }
 

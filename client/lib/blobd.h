@@ -24,7 +24,8 @@
  * Compatibility. A struct that you fill in starts with `struct_size`: set it to the struct's size,
  * and leave what you do not use zero. Later releases add fields at the end, for which zero means
  * today's behaviour. A struct that the library hands out by pointer may also grow at its end, and
- * an enum may gain values. blobd_error, blobd_failure and blobd_cell never change. */
+ * an enum may gain values. blobd_error, blobd_failure, blobd_cell and blobd_blob_count never
+ * change. */
 #ifndef BLOBD_H
 #define BLOBD_H
 
@@ -354,6 +355,105 @@ typedef struct blobd_query {
 /* Runs a query and waits. The result is whole only if this succeeds. A passing fault is retried
  * until the first callback and ends the query after it, so nothing comes twice. */
 bool blobd_run_query(blobd_client *client, const blobd_query *query, blobd_error *error);
+
+/* ---- Jobs ----
+ *
+ * These wait for their answer, which is released by blobd_free(), as metadata is. */
+
+typedef enum blobd_job_state {
+    BLOBD_JOB_QUEUED = 0,
+    BLOBD_JOB_RUNNING = 1,
+    BLOBD_JOB_COMMITTING = 2, /* it can no longer be cancelled */
+    BLOBD_JOB_SUCCEEDED = 3,
+    BLOBD_JOB_FAILED = 4,
+    BLOBD_JOB_CANCELLED = 5
+} blobd_job_state;
+
+/* A static string, such as "running". */
+const char *blobd_job_state_name(blobd_job_state state);
+
+/* A table that a job reads, and the version that it is pinned to. */
+typedef struct blobd_job_source {
+    const char *database;
+    const char *table;
+    const char *branch; /* "" on the main branch */
+    uint64_t version;
+} blobd_job_source;
+
+typedef struct blobd_blob_count {
+    uint64_t count;
+    uint64_t bytes;
+} blobd_blob_count;
+
+typedef struct blobd_job {
+    const char *id;
+    blobd_job_state state;
+    bool is_over;    /* it has succeeded, failed or been cancelled */
+    const char *sql; /* cut after 4 KiB */
+    const char *target_database;
+    const char *target_table;
+    size_t source_count;
+    const blobd_job_source *const *sources;
+    const char *idempotency_key;
+    bool dry_run;
+
+    int64_t submitted_at;
+    int64_t started_at;  /* 0 until then */
+    int64_t finished_at; /* 0 until then */
+    uint32_t attempts;   /* a job that a restart interrupts starts again, and counts from 0 */
+
+    uint64_t rows_done;
+    uint64_t bytes_done; /* of blobs */
+    bool totals_known;   /* and with them the next six */
+    uint64_t rows_total;
+    uint64_t bytes_total;
+    blobd_blob_count inline_blobs; /* empty ones included */
+    blobd_blob_count packed_blobs;
+    blobd_blob_count dedicated_blobs;
+    uint64_t null_blobs;
+
+    uint64_t version;      /* the target's new one, after success; 0 after a dry run */
+    bool duplicate;        /* another job had committed `version` under the key */
+    blobd_code error_code; /* BLOBD_OK unless it failed or was cancelled */
+    const char *error;
+} blobd_job;
+
+typedef struct blobd_job_request {
+    size_t struct_size;
+    const char *database; /* of tables named without one. NULL: "main" */
+    const char *sql;      /* INSERT INTO, INSERT OVERWRITE or CREATE [OR REPLACE] TABLE AS */
+    /* The same statement with the same key commits once, however often it is submitted. NULL: a
+     * random key, which makes the library's own retries harmless. */
+    const char *idempotency_key;
+    bool dry_run; /* count rows, bytes and placement; read no payload and write nothing */
+    bool fail_if_sources_change;
+} blobd_job_request;
+
+/* Returns once the server has accepted the job. If a failure leaves open whether it has, the
+ * message says so and names the key to try again with. */
+blobd_job *blobd_submit_job(blobd_client *client, const blobd_job_request *request,
+                            blobd_error *error);
+
+blobd_job *blobd_get_job(blobd_client *client, const char *id, blobd_error *error);
+
+/* Asks a job to stop, and does not wait until it has. One that has begun to commit goes on. */
+blobd_job *blobd_cancel_job(blobd_client *client, const char *id, blobd_error *error);
+
+/* Waits until the job is over and returns it, however it ended. `on_progress`, if not NULL, borrows
+ * each report, the last included, and returns false to stop watching. Neither that nor a timeout
+ * stops the job. The watch outlasts a restart of the server that fits in the retry time. */
+blobd_job *blobd_watch_job(blobd_client *client, const char *id,
+                           bool (*on_progress)(void *context, const blobd_job *job), void *context,
+                           blobd_error *error);
+
+typedef struct blobd_job_list {
+    size_t count;
+    const blobd_job *const *jobs; /* newest first */
+} blobd_job_list;
+
+/* At most `limit` of the jobs that this server accepted; 0 is no limit. */
+blobd_job_list *blobd_list_jobs(blobd_client *client, bool only_active, size_t limit,
+                                blobd_error *error);
 
 /* ---- The server's cache ---- */
 

@@ -4,7 +4,8 @@
  *     WAITING --call_begin_attempt--> SENT --call_end_attempt--> DONE
  *        ^------------------------------'  (a passing fault)
  *
- * Every call only reads, so an attempt may be repeated unless its method says otherwise. */
+ * Every request is harmless to send twice, so an attempt may be repeated unless its method says
+ * otherwise. */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>

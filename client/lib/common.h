@@ -29,6 +29,13 @@ __attribute__((format(printf, 3, 4))) void error_set(blobd_error *error, blobd_c
 /* The code for a failure that the server reported as `number`. Never BLOBD_OK. */
 blobd_code error_code_of(uint64_t number);
 
+/* Whether the server may have carried out a request whose call failed so. */
+static inline bool error_leaves_doubt(const blobd_error *error)
+{
+    return error->code == BLOBD_UNAVAILABLE || error->code == BLOBD_DEADLINE_EXCEEDED ||
+           error->code == BLOBD_CANCELLED;
+}
+
 /* Copies a caller's struct that starts with its own size. Fields that the caller's header lacked
  * become zero. Fields that this library lacks must be zero, since it cannot honour them. */
 bool struct_import(void *ours, size_t our_size, const void *theirs, const char *name,

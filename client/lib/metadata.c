@@ -1,127 +1,6 @@
-/* The calls with one reply message, or one for each page. */
-#include <stdlib.h>
-#include <string.h>
-
-#include "client.h"
+/* What the server says of itself and of its tables. */
+#include "answer.h"
 #include "common.h"
-#include "pin.h"
-
-/* What blobd_free() is given. The public part points into the decoded replies. */
-struct answer {
-    union {
-        blobd_table_list tables;
-        blobd_description description;
-        blobd_history history;
-        blobd_status status;
-    };
-    struct arena arena;
-    struct pin pin;
-    blobd_client *client;
-    uint64_t deadline; /* for all pages together */
-};
-
-struct unary {
-    struct call call;
-    const ProtobufCMessage *request;
-    const ProtobufCMessageDescriptor *reply_type;
-    struct arena *arena;
-    void *reply;
-};
-
-/* A growing array of pointers, in an arena. */
-struct pointers {
-    const void **items;
-    size_t count;
-    size_t capacity;
-};
-
-static bool begin_unary(struct call *call)
-{
-    return call_set_request(call, ((struct unary *)call)->request);
-}
-
-static bool on_reply(struct call *call, struct span fields, size_t payload_size)
-{
-    (void)payload_size;
-    struct unary *unary = (struct unary *)call;
-    if (call->message_count > 0)
-        return BAD_REPLY(&call->error, "it has more than one message");
-    unary->reply =
-        arena_unpack(unary->arena, unary->reply_type, fields.data, fields.size, &call->error);
-    return unary->reply != NULL;
-}
-
-/* Returns the reply, which lives in the answer's arena, or NULL. */
-static void *ask(struct answer *answer, const char *path, const ProtobufCMessage *request,
-                 const ProtobufCMessageDescriptor *reply_type, blobd_error *error)
-{
-    const struct method method = {.path = path, .begin = begin_unary, .on_fields = on_reply};
-    struct unary unary = {
-        .call.method = &method,
-        .request = request,
-        .reply_type = reply_type,
-        .arena = &answer->arena,
-    };
-    client_start(answer->client, &unary.call, answer->deadline);
-    return client_wait(&unary.call, error) ? unary.reply : NULL;
-}
-
-static struct answer *answer_new(blobd_client *client, blobd_error *error)
-{
-    struct answer *answer = calloc(1, sizeof *answer);
-    if (answer == NULL) {
-        (void)NO_MEMORY(error);
-        return NULL;
-    }
-    answer->client = client;
-    answer->deadline = client_deadline(client);
-    return answer;
-}
-
-void blobd_free(void *answer)
-{
-    if (answer != NULL)
-        arena_clear(&((struct answer *)answer)->arena);
-    free(answer);
-}
-
-/* Returns the answer if it is whole, and otherwise frees it. */
-static void *hand_over(struct answer *answer, bool ok, blobd_error *error)
-{
-    if (ok && (!answer->arena.failed || NO_MEMORY(error)))
-        return answer;
-    blobd_free(answer);
-    return NULL;
-}
-
-/* A failure is left for hand_over() to find in the arena. */
-static void push(struct arena *arena, struct pointers *list, const void *item)
-{
-    if (list->count == list->capacity) {
-        size_t capacity = 2 * list->capacity + 16;
-        const void **items = arena_alloc(arena, capacity, sizeof *items);
-        if (items == NULL)
-            return;
-        if (list->count > 0)
-            memcpy(items, list->items, list->count * sizeof *items);
-        list->items = items;
-        list->capacity = capacity;
-    }
-    list->items[list->count++] = item;
-}
-
-static void push_copy(struct arena *arena, struct pointers *list, const void *item, size_t size)
-{
-    push(arena, list, arena_copy(arena, item, 1, size));
-}
-
-static bool turn_page(char **token, char *next, blobd_error *error)
-{
-    if (next[0] != '\0' && strcmp(*token, next) == 0)
-        return BAD_REPLY(error, "a page leads to itself");
-    *token = next;
-    return true;
-}
 
 static bool list_tables(struct answer *answer, const char *database, blobd_error *error)
 {
@@ -130,12 +9,12 @@ static bool list_tables(struct answer *answer, const char *database, blobd_error
     struct pointers names = {0};
     do {
         const Blobd__V1__ListTablesResponse *page =
-            ask(answer, METHOD_PATH("ListTables"), &request.base,
-                &blobd__v1__list_tables_response__descriptor, error);
-        if (page == NULL || !turn_page(&request.page_token, page->next_page_token, error))
+            answer_ask(answer, METHOD_PATH("ListTables"), &request.base,
+                       &blobd__v1__list_tables_response__descriptor, error);
+        if (page == NULL || !answer_turn_page(&request.page_token, page->next_page_token, error))
             return false;
         for (size_t i = 0; i < page->n_tables; i++)
-            push(&answer->arena, &names, page->tables[i]);
+            pointers_add(&answer->arena, &names, page->tables[i]);
     } while (request.page_token[0] != '\0');
     answer->tables = (blobd_table_list){names.count, (const char *const *)names.items};
     return true;
@@ -144,7 +23,7 @@ static bool list_tables(struct answer *answer, const char *database, blobd_error
 blobd_table_list *blobd_list_tables(blobd_client *client, const char *database, blobd_error *error)
 {
     struct answer *answer = answer_new(client, error);
-    return hand_over(answer, answer != NULL && list_tables(answer, database, error), error);
+    return answer_hand_over(answer, answer != NULL && list_tables(answer, database, error), error);
 }
 
 static bool describe_table(struct answer *answer, const blobd_table_ref *table, blobd_error *error)
@@ -154,8 +33,8 @@ static bool describe_table(struct answer *answer, const blobd_table_ref *table, 
     Blobd__V1__DescribeTableRequest request = BLOBD__V1__DESCRIBE_TABLE_REQUEST__INIT;
     request.table = &answer->pin.ref;
     const Blobd__V1__DescribeTableResponse *reply =
-        ask(answer, METHOD_PATH("DescribeTable"), &request.base,
-            &blobd__v1__describe_table_response__descriptor, error);
+        answer_ask(answer, METHOD_PATH("DescribeTable"), &request.base,
+                   &blobd__v1__describe_table_response__descriptor, error);
     if (reply == NULL || !pin_accept(&answer->pin, &answer->arena, reply->snapshot, error))
         return false;
 
@@ -164,7 +43,7 @@ static bool describe_table(struct answer *answer, const blobd_table_ref *table, 
         const Blobd__V1__Column *given = reply->columns[i];
         const blobd_column column = {given->path, given->type, given->depth,
                                      (blobd_blob_encoding)given->blob, given->nullable};
-        push_copy(&answer->arena, &columns, &column, sizeof column);
+        pointers_add_copy(&answer->arena, &columns, &column, sizeof column);
     }
     answer->description = (blobd_description){
         .snapshot = &answer->pin.snapshot,
@@ -183,7 +62,7 @@ blobd_description *blobd_describe_table(blobd_client *client, const blobd_table_
                                         blobd_error *error)
 {
     struct answer *answer = answer_new(client, error);
-    return hand_over(answer, answer != NULL && describe_table(answer, table, error), error);
+    return answer_hand_over(answer, answer != NULL && describe_table(answer, table, error), error);
 }
 
 static bool list_versions(struct answer *answer, const blobd_table_ref *table, blobd_error *error)
@@ -200,23 +79,23 @@ static bool list_versions(struct answer *answer, const blobd_table_ref *table, b
     struct pointers branches = {0};
     do {
         const Blobd__V1__ListVersionsResponse *page =
-            ask(answer, METHOD_PATH("ListVersions"), &request.base,
-                &blobd__v1__list_versions_response__descriptor, error);
-        if (page == NULL || !turn_page(&request.page_token, page->next_page_token, error))
+            answer_ask(answer, METHOD_PATH("ListVersions"), &request.base,
+                       &blobd__v1__list_versions_response__descriptor, error);
+        if (page == NULL || !answer_turn_page(&request.page_token, page->next_page_token, error))
             return false;
         for (size_t i = 0; i < page->n_versions; i++) {
             const Blobd__V1__Version *given = page->versions[i];
             const blobd_commit commit = {given->version, given->committed_at_micros,
                                          given->row_count};
-            push_copy(arena, &versions, &commit, sizeof commit);
+            pointers_add_copy(arena, &versions, &commit, sizeof commit);
         }
         for (size_t i = 0; i < page->n_tags; i++) {
             const Blobd__V1__Tag *given = page->tags[i];
             const blobd_tag tag = {given->name, given->branch, given->version};
-            push_copy(arena, &tags, &tag, sizeof tag);
+            pointers_add_copy(arena, &tags, &tag, sizeof tag);
         }
         for (size_t i = 0; i < page->n_branches; i++)
-            push(arena, &branches, page->branches[i]);
+            pointers_add(arena, &branches, page->branches[i]);
     } while (request.page_token[0] != '\0');
 
     answer->history = (blobd_history){
@@ -234,22 +113,22 @@ blobd_history *blobd_list_versions(blobd_client *client, const blobd_table_ref *
                                    blobd_error *error)
 {
     struct answer *answer = answer_new(client, error);
-    return hand_over(answer, answer != NULL && list_versions(answer, table, error), error);
+    return answer_hand_over(answer, answer != NULL && list_versions(answer, table, error), error);
 }
 
 static bool get_status(struct answer *answer, blobd_error *error)
 {
     const Blobd__V1__GetStatusRequest request = BLOBD__V1__GET_STATUS_REQUEST__INIT;
     const Blobd__V1__GetStatusResponse *reply =
-        ask(answer, METHOD_PATH("GetStatus"), &request.base,
-            &blobd__v1__get_status_response__descriptor, error);
+        answer_ask(answer, METHOD_PATH("GetStatus"), &request.base,
+                   &blobd__v1__get_status_response__descriptor, error);
     if (reply == NULL)
         return false;
 
     struct pointers metrics = {0};
     for (size_t i = 0; i < reply->n_metrics; i++) {
         const blobd_metric metric = {reply->metrics[i]->name, reply->metrics[i]->value};
-        push_copy(&answer->arena, &metrics, &metric, sizeof metric);
+        pointers_add_copy(&answer->arena, &metrics, &metric, sizeof metric);
     }
     answer->status = (blobd_status){
         .version = reply->version,
@@ -265,5 +144,5 @@ static bool get_status(struct answer *answer, blobd_error *error)
 blobd_status *blobd_get_status(blobd_client *client, blobd_error *error)
 {
     struct answer *answer = answer_new(client, error);
-    return hand_over(answer, answer != NULL && get_status(answer, error), error);
+    return answer_hand_over(answer, answer != NULL && get_status(answer, error), error);
 }

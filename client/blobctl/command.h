@@ -34,6 +34,8 @@ enum option_id {
     OPTION_FAIL_IF_SOURCES_CHANGE,
     OPTION_ACTIVE,
     OPTION_LIMIT,
+    OPTION_ROW_IDS,
+    OPTION_FILTER,
     OPTION_COUNT,
 };
 
@@ -71,7 +73,8 @@ struct command {
 };
 
 extern const struct command STATUS_COMMAND, TABLES_COMMAND, DESCRIBE_COMMAND, VERSIONS_COMMAND,
-    READ_COMMAND, CAT_COMMAND, SQL_COMMAND, JOB_COMMAND, WARM_COMMAND, BENCH_COMMAND;
+    READ_COMMAND, CAT_COMMAND, SQL_COMMAND, JOB_COMMAND, CONVERT_COMMAND, VERIFY_COMMAND,
+    WARM_COMMAND, BENCH_COMMAND;
 
 /* Exits with EXIT_USAGE. `command` may be NULL. */
 __attribute__((noreturn, format(printf, 2, 3))) void usage_error(const struct command *command,

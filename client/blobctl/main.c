@@ -12,8 +12,9 @@
 #include "output.h"
 
 static const struct command *const COMMANDS[] = {
-    &STATUS_COMMAND, &TABLES_COMMAND, &DESCRIBE_COMMAND, &VERSIONS_COMMAND, &READ_COMMAND,
-    &CAT_COMMAND,    &SQL_COMMAND,    &JOB_COMMAND,      &WARM_COMMAND,     &BENCH_COMMAND,
+    &STATUS_COMMAND,  &TABLES_COMMAND, &DESCRIBE_COMMAND, &VERSIONS_COMMAND,
+    &READ_COMMAND,    &CAT_COMMAND,    &SQL_COMMAND,      &JOB_COMMAND,
+    &CONVERT_COMMAND, &VERIFY_COMMAND, &WARM_COMMAND,     &BENCH_COMMAND,
 };
 
 static const struct {
@@ -46,6 +47,8 @@ static const struct {
     [OPTION_FAIL_IF_SOURCES_CHANGE] = {"--fail-if-sources-change", true},
     [OPTION_ACTIVE] = {"--active", true},
     [OPTION_LIMIT] = {"--limit", false},
+    [OPTION_ROW_IDS] = {"--row-ids", false},
+    [OPTION_FILTER] = {"--filter", false},
 };
 
 static const char GENERAL_OPTIONS[] =

@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/util.h"
 #include "escape.h"
+#include "output.h"
 
 enum { COLUMN_GAP = 2 };
 
@@ -177,6 +178,14 @@ static bool print_json(struct printer *printer, const blobd_cell *cells)
 
 /* ---- Any format ---- */
 
+enum result_format printer_format_of(const struct invocation *invocation)
+{
+    bool csv = invocation->options[OPTION_CSV] != NULL;
+    if (csv && invocation->json)
+        usage_error(invocation->command, "give --csv or --json, not both");
+    return csv ? FORMAT_CSV : invocation->json ? FORMAT_JSON_LINES : FORMAT_TABLE;
+}
+
 struct printer *printer_new(enum result_format format)
 {
     struct printer *printer = NEW(struct printer);
@@ -185,7 +194,7 @@ struct printer *printer_new(enum result_format format)
     return printer;
 }
 
-void printer_free(struct printer *printer)
+static void printer_free(struct printer *printer)
 {
     for (size_t i = 0; i < printer->column_count; i++)
         buffer_clear(&printer->columns[i].key);
@@ -228,13 +237,15 @@ bool printer_on_row(void *context, const blobd_cell *cells, size_t count)
     return true;
 }
 
-void printer_finish(struct printer *printer)
+enum exit_status printer_end(struct printer *printer, const blobd_error *error)
 {
-    if (printer->format == FORMAT_TABLE)
+    if (error == NULL && printer->format == FORMAT_TABLE)
         print_table(printer);
-}
-
-int printer_error(const struct printer *printer)
-{
-    return printer->error;
+    int write_error = printer->error;
+    printer_free(printer);
+    if (write_error != 0) {
+        complain("cannot write the output: %s", strerror(write_error));
+        return EXIT_FAILED;
+    }
+    return error == NULL ? EXIT_DONE : fail(error);
 }

@@ -69,15 +69,7 @@ static enum exit_status print_result(const struct invocation *invocation, const 
     blobd_error error;
     bool ok = blobd_client_connect(invocation->client, &error) &&
               blobd_run_query(invocation->client, &query, &error);
-    if (ok)
-        printer_finish(printer);
-    int write_error = printer_error(printer);
-    printer_free(printer);
-    if (write_error != 0) {
-        complain("cannot write the output: %s", strerror(write_error));
-        return EXIT_FAILED;
-    }
-    return ok ? EXIT_DONE : fail(&error);
+    return printer_end(printer, ok ? NULL : &error);
 }
 
 /* Returns the end of the comment that starts at `sql`. Block comments nest. */
@@ -109,31 +101,27 @@ static bool is_write(const char *sql)
            !isalnum((uint8_t)sql[length]) && sql[length] != '_';
 }
 
-static enum exit_status run_statement(const struct invocation *invocation, const char *sql)
+static enum exit_status run_statement(const struct invocation *invocation, const char *sql,
+                                      enum result_format format)
 {
     const char *const *options = invocation->options;
-    bool csv = options[OPTION_CSV] != NULL;
     if (is_write(sql)) {
-        if (csv)
+        if (format == FORMAT_CSV)
             usage_error(invocation->command, "--csv is for a SELECT");
         return job_submit(invocation, sql);
     }
     if (options[OPTION_DETACH] || options[OPTION_DRY_RUN] || options[OPTION_IDEMPOTENCY_KEY] ||
         options[OPTION_FAIL_IF_SOURCES_CHANGE])
         usage_error(invocation->command, "the options of a job are for INSERT and CREATE TABLE");
-    return print_result(invocation, sql,
-                        csv                ? FORMAT_CSV
-                        : invocation->json ? FORMAT_JSON_LINES
-                                           : FORMAT_TABLE);
+    return print_result(invocation, sql, format);
 }
 
 static enum exit_status run(const struct invocation *invocation)
 {
-    if (invocation->options[OPTION_CSV] != NULL && invocation->json)
-        usage_error(invocation->command, "give --csv or --json, not both");
+    enum result_format format = printer_format_of(invocation);
     static struct buffer text; /* still reachable if a usage error exits */
     const char *sql = statement_of(invocation, &text);
-    enum exit_status status = sql != NULL ? run_statement(invocation, sql) : EXIT_FAILED;
+    enum exit_status status = sql != NULL ? run_statement(invocation, sql, format) : EXIT_FAILED;
     buffer_clear(&text);
     return status;
 }

@@ -13,6 +13,8 @@ struct answer {
         blobd_status status;
         blobd_job job;
         blobd_job_list jobs;
+        blobd_snapshot snapshot;
+        blobd_verification verification;
     };
     struct arena arena;
     struct pin pin;

@@ -455,6 +455,80 @@ typedef struct blobd_job_list {
 blobd_job_list *blobd_list_jobs(blobd_client *client, bool only_active, size_t limit,
                                 blobd_error *error);
 
+/* ---- Where blobs are stored ----
+ *
+ * These read no payload. Each waits, and returns an answer for blobd_free(). A callback borrows
+ * what it is given, and returns false to cancel. Nothing comes twice, whatever is retried. */
+
+/* Bytes [position, position + size) of the object at `uri`. An empty blob has the URI "": give it
+ * to Lance as empty data, because there a size of 0 means the whole object. */
+typedef struct blobd_reference {
+    uint64_t row_id;
+    bool is_null;
+    const char *uri; /* file:///path or s3://bucket/key, percent-encoded */
+    uint64_t position;
+    uint64_t size;
+} blobd_reference;
+
+typedef struct blobd_conversion {
+    size_t struct_size;
+    const blobd_table_ref *table;
+    const char *column;
+
+    /* Which rows: these in this order, or those that pass a condition in Lance's dialect. With both
+     * NULL, every row. */
+    const uint64_t *row_ids;
+    size_t row_count;
+    const char *filter;
+
+    bool (*on_reference)(void *context, const blobd_snapshot *snapshot,
+                         const blobd_reference *reference);
+    void *context;
+} blobd_conversion;
+
+/* Gives each row's blob as an external reference, which holds for as long as the version that was
+ * read is kept. Returns that version. */
+blobd_snapshot *blobd_convert_descriptors(blobd_client *client, const blobd_conversion *conversion,
+                                          blobd_error *error);
+
+typedef enum blobd_finding_kind {
+    BLOBD_FOUND_OUTSIDE = 0,   /* the bytes are there, but others can remove them */
+    BLOBD_FOUND_MISSING = 1,   /* the object is not there */
+    BLOBD_FOUND_TOO_SHORT = 2, /* the object ends before the blob does */
+    BLOBD_FOUND_UNREADABLE = 3 /* whether the bytes exist is unknown */
+} blobd_finding_kind;
+
+typedef struct blobd_finding {
+    blobd_finding_kind kind;
+    bool outside; /* of the table's directory, damaged or not */
+    const char *column;
+    uint64_t row_id;
+    const char *uri; /* "" if it is unknown */
+    uint64_t position;
+    uint64_t size;
+    const char *message; /* the cause of damage */
+} blobd_finding;
+
+typedef struct blobd_verification {
+    const blobd_snapshot *snapshot;
+    uint64_t rows_done;
+    uint64_t rows_total;
+    uint64_t blobs; /* that are not null, in every blob column */
+    uint64_t bytes;
+    uint64_t damaged_blobs; /* the table is sound if there is none */
+    uint64_t outside_blobs;
+    size_t finding_count;
+    const blobd_finding *const *findings; /* since the report before */
+} blobd_verification;
+
+/* Checks that the bytes of every blob exist. Succeeds whatever it finds, and returns the totals,
+ * without findings: those go to `on_report`, which may be NULL. A passing fault is retried until
+ * the first finding. */
+blobd_verification *blobd_verify_table(blobd_client *client, const blobd_table_ref *table,
+                                       bool (*on_report)(void *context,
+                                                         const blobd_verification *report),
+                                       void *context, blobd_error *error);
+
 /* ---- The server's cache ---- */
 
 typedef struct blobd_warm_progress {

@@ -7,6 +7,9 @@
 from blobd import _native
 from blobd._client import Client, connect
 from blobd._errors import (
+    AbortedError,
+    AlreadyExistsError,
+    CancelledError,
     DataLossError,
     DeadlineExceededError,
     Error,
@@ -22,13 +25,18 @@ from blobd._errors import (
     UnimplementedError,
 )
 from blobd._file import BlobFile
+from blobd._job import BlobCount, Job, JobSource, JobStatus, JobTotals
 from blobd._records import Column, Description, Partial, Status, Tag, Version
 from blobd._table import Selector, Table
 
 __version__ = _native.VERSION
 
 __all__ = [
+    "AbortedError",
+    "AlreadyExistsError",
+    "BlobCount",
     "BlobFile",
+    "CancelledError",
     "Client",
     "Column",
     "DataLossError",
@@ -38,6 +46,10 @@ __all__ = [
     "FailedPreconditionError",
     "InternalError",
     "InvalidArgumentError",
+    "Job",
+    "JobSource",
+    "JobStatus",
+    "JobTotals",
     "NotFoundError",
     "OutOfRangeError",
     "Partial",

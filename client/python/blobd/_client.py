@@ -8,6 +8,7 @@ import pyarrow as pa
 from blobd import _native
 from blobd._channels import Channels, Credentials
 from blobd._errors import InternalError, InvalidArgumentError
+from blobd._job import Job
 from blobd._native import Channel
 from blobd._records import Status
 from blobd._table import Table
@@ -61,6 +62,39 @@ class Client:
             return pa.ipc.open_stream(pa.py_buffer(stream)).read_all()
         except (pa.ArrowInvalid, OSError) as error:
             raise InternalError(f"malformed reply: {error}") from error
+
+    def submit(
+        self,
+        text: str,
+        *,
+        database: str | None = None,
+        idempotency_key: str | None = None,
+        dry_run: bool = False,
+        fail_if_sources_change: bool = False,
+        timeout: float | None = None,
+    ) -> Job:
+        """Starts an INSERT or a CREATE TABLE AS, and returns once the server has accepted it.
+
+        The same statement with the same `idempotency_key` commits once, however often it is
+        submitted. A `dry_run` only counts rows, bytes and placement. With `fail_if_sources_change`
+        the job fails if a source has a newer version by the time of the commit.
+        """
+        options = (idempotency_key, dry_run, fail_if_sources_change)
+        fields = self._channels.call(Channel.submit_job, timeout, database, text, *options)
+        return Job(self._channels, fields)
+
+    def job(self, id: str, *, timeout: float | None = None) -> Job:
+        """A job that this server has accepted."""
+        return Job(self._channels, self._channels.call(Channel.get_job, timeout, id))
+
+    def jobs(
+        self, *, only_active: bool = False, limit: int | None = None, timeout: float | None = None
+    ) -> list[Job]:
+        """This server's jobs, newest first."""
+        if limit is not None and operator.index(limit) < 1:
+            raise InvalidArgumentError(f"limit must be 1 or more, not {limit}")
+        listed = self._channels.call(Channel.list_jobs, timeout, only_active, limit or 0)
+        return [Job(self._channels, fields) for fields in listed]
 
     def status(self, *, timeout: float | None = None) -> Status:
         """The server's version and counters."""

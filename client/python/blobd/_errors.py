@@ -31,6 +31,24 @@ class FailedPreconditionError(Error):
     code = "FAILED_PRECONDITION"
 
 
+class AlreadyExistsError(Error, ValueError):
+    """The table to create is there, or an idempotency key belongs to another statement."""
+
+    code = "ALREADY_EXISTS"
+
+
+class AbortedError(Error):
+    """A concurrent commit conflicts with the write, or a source changed. Nothing was committed."""
+
+    code = "ABORTED"
+
+
+class CancelledError(Error):
+    """The job was cancelled. Nothing was committed."""
+
+    code = "CANCELLED"
+
+
 class UnauthenticatedError(Error):
     """The API key is missing or unknown, or one side did not accept the other's certificate."""
 

@@ -1,4 +1,5 @@
-from typing import Final, TypeAlias, final
+from collections.abc import Callable
+from typing import Any, Final, TypeAlias, final
 
 from blobd._errors import Error
 
@@ -10,6 +11,9 @@ DEFAULT_RETRY_MS: Final[int]
 _TableRef: TypeAlias = tuple[str | None, str, str | None, str | None, int, bytes]
 # path, type, depth, nullable, blob encoding
 _Column: TypeAlias = tuple[str, str, int, bool, int]
+
+# The fields of a JobStatus, with tuples for records and 0 or "" for None.
+_Job: TypeAlias = dict[str, Any]
 
 def pack(requests: object, first_field: int, width: int, /) -> bytes:
     """Columns of uint64, back to back: `width` of (row, offset, length), from `first_field`."""
@@ -53,3 +57,31 @@ class Channel:
 
     def query(self, timeout_ms: int, database: str | None, sql: str, /) -> Buffer:
         """The result, as an Arrow IPC stream."""
+
+    def convert(
+        self,
+        timeout_ms: int,
+        table: _TableRef,
+        column: str,
+        row_ids: bytes | None,
+        filter: str | None,
+        /,
+    ) -> tuple[int, int, Buffer, Buffer, Buffer, Buffer, Buffer, Buffer]:
+        """Version, count, row ids, a byte each for null, positions, sizes, URI offsets, URIs."""
+
+    def submit_job(
+        self,
+        timeout_ms: int,
+        database: str | None,
+        sql: str,
+        idempotency_key: str | None,
+        dry_run: bool,
+        fail_if_sources_change: bool,
+        /,
+    ) -> _Job: ...
+    def get_job(self, timeout_ms: int, id: str, /) -> _Job: ...
+    def cancel_job(self, timeout_ms: int, id: str, /) -> _Job: ...
+    def watch_job(
+        self, timeout_ms: int, id: str, on_progress: Callable[[_Job], object] | None, /
+    ) -> _Job: ...
+    def list_jobs(self, timeout_ms: int, only_active: bool, limit: int, /) -> list[_Job]: ...

@@ -1,12 +1,18 @@
 """What the server says about itself and its tables."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from typing import Generic, Literal, TypeVar
 
 from blobd._errors import Error
 
 _Values = TypeVar("_Values")
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+
+def time_of(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)
 
 
 @dataclass(frozen=True)

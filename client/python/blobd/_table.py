@@ -1,7 +1,6 @@
 """One pinned version of a table, and the reads of its blobs."""
 
 import copy
-from datetime import datetime, timedelta, timezone
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
@@ -11,7 +10,8 @@ from blobd._channels import Channels
 from blobd._errors import Error, InvalidArgumentError
 from blobd._file import BlobFile
 from blobd._native import Channel
-from blobd._records import Column, Description, Partial, Tag, Version
+from blobd._records import Column, Description, Partial, Tag, Version, time_of
+from blobd._references import references_table
 from blobd._requests import Ranges, Rows, pack_ranges, pack_rows
 
 Selector: TypeAlias = Literal["ids", "addresses", "indices"]
@@ -24,11 +24,6 @@ _SELECTORS = {"ids": 0, "addresses": 1, "indices": 2}
 _BLOB_ENCODINGS: dict[int, Literal["legacy", "v2"] | None] = {0: None, 1: "legacy", 2: "v2"}
 
 _LARGE_BINARY = pa.large_binary()
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-
-
-def _time(microseconds: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=microseconds)
 
 
 class Table:
@@ -52,7 +47,7 @@ class Table:
         description = Description(
             version=version,
             branch=branch or None,
-            committed_at=_time(time),
+            committed_at=time_of(time),
             row_count=rows,
             fragment_count=fragments,
             stable_row_ids=stable_ids,
@@ -91,7 +86,7 @@ class Table:
     def list_versions(self, *, timeout: float | None = None) -> list[Version]:
         """The versions of the table's branch, oldest first."""
         versions, _, _ = self._channels.call(Channel.history, timeout, self._state[0])
-        return [Version(version, _time(time), rows) for version, time, rows in versions]
+        return [Version(version, time_of(time), rows) for version, time, rows in versions]
 
     def list_tags(self, *, timeout: float | None = None) -> dict[str, Tag]:
         """The tags of every branch, by name."""
@@ -167,6 +162,26 @@ class Table:
     ) -> "Partial[pa.UInt64Array]":
         """As `blob_sizes`, but a bad request gets its own error and the rest are served."""
         return Partial(*self._read(_SIZES, column, pack_rows(rows), selector, True, timeout))
+
+    def convert_blob_descriptors(
+        self,
+        column: str,
+        *,
+        row_ids: Rows | None = None,
+        filter: str | None = None,
+        timeout: float | None = None,
+    ) -> pa.Table:
+        """Each row's blob as an external reference: source_row_id, source_version and the blob.
+
+        The rows are `row_ids` in their order, or those that pass `filter`, or else all. Reads no
+        payload. The blob column goes as it is to pylance's `external_blob_mode="ingest"` and to
+        LanceDB's `add`, for as long as this version of the table is kept.
+        """
+        packed = None if row_ids is None else pack_rows(row_ids)
+        answer = self._channels.call(
+            Channel.convert, timeout, self._state[0], column, packed, filter
+        )
+        return references_table(column, *answer)
 
     def _read(
         self,

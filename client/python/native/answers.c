@@ -99,6 +99,53 @@ PyObject *status_to_python(const blobd_status *status)
                          list_of(status->metrics, status->metric_count, metric_to_python));
 }
 
+static PyObject *source_to_python(const void *item)
+{
+    const blobd_job_source *source = item;
+    return Py_BuildValue("NNNK", text(source->database), text(source->table), text(source->branch),
+                         (Unsigned)source->version);
+}
+
+static PyObject *blob_count_to_python(blobd_blob_count blobs)
+{
+    return Py_BuildValue("KK", (Unsigned)blobs.count, (Unsigned)blobs.bytes);
+}
+
+static PyObject *totals_to_python(const blobd_job *job)
+{
+    if (!job->totals_known)
+        Py_RETURN_NONE;
+    return Py_BuildValue("KKNNNK", (Unsigned)job->rows_total, (Unsigned)job->bytes_total,
+                         blob_count_to_python(job->inline_blobs),
+                         blob_count_to_python(job->packed_blobs),
+                         blob_count_to_python(job->dedicated_blobs), (Unsigned)job->null_blobs);
+}
+
+PyObject *job_to_python(const void *item)
+{
+    const blobd_job *job = item;
+    PyObject *error =
+        job->error_code != BLOBD_OK ? new_error(job->error_code, job->error) : Py_NewRef(Py_None);
+    if (error == NULL)
+        return NULL;
+    return Py_BuildValue(
+        "{sN ss sN sN sN sN sN sN sL sL sL sI sK sK sN sK sN sN}", "id", text(job->id), "state",
+        blobd_job_state_name(job->state), "sql", text(job->sql), "target_database",
+        text(job->target_database), "target_table", text(job->target_table), "sources",
+        list_of(job->sources, job->source_count, source_to_python), "idempotency_key",
+        text(job->idempotency_key), "dry_run", PyBool_FromLong(job->dry_run), "submitted_at",
+        (long long)job->submitted_at, "started_at", (long long)job->started_at, "finished_at",
+        (long long)job->finished_at, "attempts", job->attempts, "rows_done",
+        (Unsigned)job->rows_done, "bytes_done", (Unsigned)job->bytes_done, "totals",
+        totals_to_python(job), "version", (Unsigned)job->version, "duplicate",
+        PyBool_FromLong(job->duplicate), "error", error);
+}
+
+PyObject *jobs_to_python(const blobd_job_list *list)
+{
+    return list_of(list->jobs, list->count, job_to_python);
+}
+
 /* Arrow's bitmap of the results that have a value, or None if all do. */
 static PyObject *validity_of(const blobd_result *result)
 {

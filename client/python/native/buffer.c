@@ -40,3 +40,16 @@ PyTypeObject BufferType = {
     .tp_dealloc = release,
     .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = get_view},
 };
+
+bool pile_append(void *context, const uint8_t *data, size_t size)
+{
+    struct pile *pile = context;
+    if (size == 0)
+        return true;
+    pile->no_memory |= !pool_grow(&pile->block, pile->size, pile->size + size);
+    if (pile->no_memory)
+        return false;
+    memcpy((uint8_t *)pile->block.data + pile->size, data, size);
+    pile->size += size;
+    return true;
+}

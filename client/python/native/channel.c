@@ -1,16 +1,8 @@
 /* A blobd_client. It serves one call at a time: blobd.Client keeps as many as it has threads. */
-#include "native.h"
+#include "channel.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
-
-typedef struct {
-    PyObject base;
-    blobd_client *client;
-    bool busy;
-    PyThreadState *thread; /* of the call in progress, while it is without the GIL */
-    blobd_error error;
-} Channel;
 
 /* Runs Python's signal handlers. An exception from one stays set until the call returns. */
 static bool is_interrupted(void *context)
@@ -25,8 +17,7 @@ static bool is_interrupted(void *context)
     return raised;
 }
 
-/* Releases the GIL until leave(). */
-static bool enter(Channel *channel, uint64_t timeout_ms)
+bool channel_enter(Channel *channel, uint64_t timeout_ms)
 {
     if (channel->busy) {
         PyErr_SetString(PyExc_RuntimeError, "the channel is in use");
@@ -38,8 +29,7 @@ static bool enter(Channel *channel, uint64_t timeout_ms)
     return true;
 }
 
-/* False, with an exception set, if the call failed or a signal handler raised. */
-static bool leave(Channel *channel, bool succeeded)
+bool channel_leave(Channel *channel, bool succeeded)
 {
     PyEval_RestoreThread(channel->thread);
     channel->busy = false;
@@ -50,8 +40,7 @@ static bool leave(Channel *channel, bool succeeded)
     return succeeded;
 }
 
-/* An "O&" converter. The strings are borrowed from the tuple. */
-static int to_table_ref(PyObject *tuple, void *out)
+int to_table_ref(PyObject *tuple, void *out)
 {
     blobd_table_ref *table = out;
     *table = (blobd_table_ref){.struct_size = sizeof *table};
@@ -69,8 +58,8 @@ static PyObject *channel_connect(PyObject *self, PyObject *arguments)
 {
     Channel *channel = (Channel *)self;
     unsigned long long timeout_ms = 0;
-    if (!PyArg_ParseTuple(arguments, "K", &timeout_ms) || !enter(channel, timeout_ms) ||
-        !leave(channel, blobd_client_connect(channel->client, &channel->error)))
+    if (!PyArg_ParseTuple(arguments, "K", &timeout_ms) || !channel_enter(channel, timeout_ms) ||
+        !channel_leave(channel, blobd_client_connect(channel->client, &channel->error)))
         return NULL;
     Py_RETURN_NONE;
 }
@@ -79,10 +68,10 @@ static PyObject *channel_status(PyObject *self, PyObject *arguments)
 {
     Channel *channel = (Channel *)self;
     unsigned long long timeout_ms = 0;
-    if (!PyArg_ParseTuple(arguments, "K", &timeout_ms) || !enter(channel, timeout_ms))
+    if (!PyArg_ParseTuple(arguments, "K", &timeout_ms) || !channel_enter(channel, timeout_ms))
         return NULL;
     blobd_status *status = blobd_get_status(channel->client, &channel->error);
-    PyObject *value = leave(channel, status != NULL) ? status_to_python(status) : NULL;
+    PyObject *value = channel_leave(channel, status != NULL) ? status_to_python(status) : NULL;
     blobd_free(status);
     return value;
 }
@@ -92,10 +81,11 @@ static PyObject *channel_list_tables(PyObject *self, PyObject *arguments)
     Channel *channel = (Channel *)self;
     unsigned long long timeout_ms = 0;
     const char *database = NULL;
-    if (!PyArg_ParseTuple(arguments, "Kz", &timeout_ms, &database) || !enter(channel, timeout_ms))
+    if (!PyArg_ParseTuple(arguments, "Kz", &timeout_ms, &database) ||
+        !channel_enter(channel, timeout_ms))
         return NULL;
     blobd_table_list *tables = blobd_list_tables(channel->client, database, &channel->error);
-    PyObject *value = leave(channel, tables != NULL) ? tables_to_python(tables) : NULL;
+    PyObject *value = channel_leave(channel, tables != NULL) ? tables_to_python(tables) : NULL;
     blobd_free(tables);
     return value;
 }
@@ -106,10 +96,10 @@ static PyObject *channel_describe(PyObject *self, PyObject *arguments)
     unsigned long long timeout_ms = 0;
     blobd_table_ref table;
     if (!PyArg_ParseTuple(arguments, "KO&", &timeout_ms, to_table_ref, &table) ||
-        !enter(channel, timeout_ms))
+        !channel_enter(channel, timeout_ms))
         return NULL;
     blobd_description *answer = blobd_describe_table(channel->client, &table, &channel->error);
-    PyObject *value = leave(channel, answer != NULL) ? description_to_python(answer) : NULL;
+    PyObject *value = channel_leave(channel, answer != NULL) ? description_to_python(answer) : NULL;
     blobd_free(answer);
     return value;
 }
@@ -120,10 +110,10 @@ static PyObject *channel_history(PyObject *self, PyObject *arguments)
     unsigned long long timeout_ms = 0;
     blobd_table_ref table;
     if (!PyArg_ParseTuple(arguments, "KO&", &timeout_ms, to_table_ref, &table) ||
-        !enter(channel, timeout_ms))
+        !channel_enter(channel, timeout_ms))
         return NULL;
     blobd_history *history = blobd_list_versions(channel->client, &table, &channel->error);
-    PyObject *value = leave(channel, history != NULL) ? history_to_python(history) : NULL;
+    PyObject *value = channel_leave(channel, history != NULL) ? history_to_python(history) : NULL;
     blobd_free(history);
     return value;
 }
@@ -163,14 +153,14 @@ static PyObject *channel_read(PyObject *self, PyObject *arguments)
         batch.lengths = batch.offsets + batch.count;
     }
 
-    if (!enter(channel, timeout_ms))
+    if (!channel_enter(channel, timeout_ms))
         return NULL;
     blobd_read *read = kind == KIND_SIZES
                            ? blobd_read_start_sizes(channel->client, &batch, &channel->error)
                            : blobd_read_start(channel->client, &batch, &channel->error);
     const blobd_result *result = read != NULL ? blobd_read_wait(read, &channel->error) : NULL;
     PyObject *value = NULL;
-    if (leave(channel, result != NULL)) {
+    if (channel_leave(channel, result != NULL)) {
         size_t size = kind == KIND_SIZES ? 0 : result->offsets[result->count];
         value = result_to_python(result, buffer_adopt(block, size));
     } else {
@@ -180,41 +170,23 @@ static PyObject *channel_read(PyObject *self, PyObject *arguments)
     return value;
 }
 
-struct arrow_stream {
-    struct block block;
-    size_t size;
-    bool no_memory;
-};
-
-/* Called without the GIL. */
-static bool append_to_stream(void *context, const uint8_t *data, size_t size)
-{
-    struct arrow_stream *stream = context;
-    stream->no_memory = !pool_grow(&stream->block, stream->size, stream->size + size);
-    if (stream->no_memory)
-        return false;
-    memcpy((uint8_t *)stream->block.data + stream->size, data, size);
-    stream->size += size;
-    return true;
-}
-
 static PyObject *channel_query(PyObject *self, PyObject *arguments)
 {
     Channel *channel = (Channel *)self;
-    struct arrow_stream stream = {0};
+    struct pile stream = {0};
     blobd_query query = {
         .struct_size = sizeof query,
-        .on_arrow = append_to_stream,
+        .on_arrow = pile_append,
         .context = &stream,
     };
     unsigned long long timeout_ms = 0;
     if (!PyArg_ParseTuple(arguments, "Kzs", &timeout_ms, &query.database, &query.sql) ||
-        !enter(channel, timeout_ms))
+        !channel_enter(channel, timeout_ms))
         return NULL;
     bool succeeded = blobd_run_query(channel->client, &query, &channel->error);
     if (stream.no_memory)
-        channel->error = (blobd_error){BLOBD_RESOURCE_EXHAUSTED, "no memory for the result"};
-    if (leave(channel, succeeded))
+        channel->error = NO_MEMORY_FOR_RESULT;
+    if (channel_leave(channel, succeeded))
         return buffer_adopt(stream.block, stream.size);
     pool_give_back(stream.block);
     return NULL;
@@ -260,6 +232,12 @@ static PyMethodDef methods[] = {
     {"history", channel_history, METH_VARARGS, NULL},
     {"read", channel_read, METH_VARARGS, NULL},
     {"query", channel_query, METH_VARARGS, NULL},
+    {"convert", channel_convert, METH_VARARGS, NULL},
+    {"submit_job", channel_submit_job, METH_VARARGS, NULL},
+    {"get_job", channel_get_job, METH_VARARGS, NULL},
+    {"cancel_job", channel_cancel_job, METH_VARARGS, NULL},
+    {"watch_job", channel_watch_job, METH_VARARGS, NULL},
+    {"list_jobs", channel_list_jobs, METH_VARARGS, NULL},
     {0},
 };
 

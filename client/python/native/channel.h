@@ -1,0 +1,32 @@
+/* A blobd_client for Python, and its methods that have files of their own. */
+#pragma once
+
+#include "native.h"
+
+typedef struct {
+    PyObject base;
+    blobd_client *client;
+    bool busy;
+    PyThreadState *thread; /* of the call in progress, while it is without the GIL */
+    blobd_error error;
+} Channel;
+
+#define NO_MEMORY_FOR_RESULT ((blobd_error){BLOBD_RESOURCE_EXHAUSTED, "no memory for the result"})
+
+/* Releases the GIL until channel_leave(). */
+bool channel_enter(Channel *channel, uint64_t timeout_ms);
+/* False, with an exception set, if the call failed or a callback or signal handler raised. */
+bool channel_leave(Channel *channel, bool succeeded);
+
+/* An "O&" converter. The strings are borrowed from the tuple. */
+int to_table_ref(PyObject *tuple, void *out);
+
+/* job_methods.c */
+PyObject *channel_submit_job(PyObject *self, PyObject *arguments);
+PyObject *channel_get_job(PyObject *self, PyObject *arguments);
+PyObject *channel_cancel_job(PyObject *self, PyObject *arguments);
+PyObject *channel_watch_job(PyObject *self, PyObject *arguments);
+PyObject *channel_list_jobs(PyObject *self, PyObject *arguments);
+
+/* convert_method.c */
+PyObject *channel_convert(PyObject *self, PyObject *arguments);

@@ -1,5 +1,6 @@
 /* Jobs, as people and programs read them. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "job.h"

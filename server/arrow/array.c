@@ -31,6 +31,32 @@ struct arrow_array *arrow_batch_new(const struct arrow_type *type, size_t rows,
     return batch;
 }
 
+static void *duplicate(const void *bytes, size_t size)
+{
+    return memcpy(xmalloc(size + 1), bytes, size);
+}
+
+struct arrow_array *arrow_array_shell(const struct arrow_type *type, const struct arrow_array *like)
+{
+    struct arrow_array *array = arrow_array_new(type, like->length);
+    array->null_count = like->null_count;
+    if (like->validity != NULL)
+        array->validity = duplicate(like->validity, bitmap_size(like->length));
+    if (type->layout == ARROW_LAYOUT_LIST)
+        array->offsets = duplicate(like->offsets, (like->length + 1) * type->width);
+    return array;
+}
+
+struct arrow_array *arrow_array_adopt(struct arrow_array *array, size_t index,
+                                      struct arrow_array *child)
+{
+    array->children[index] = child;
+    if (child != NULL)
+        return array;
+    arrow_array_unref(array);
+    return NULL;
+}
+
 struct arrow_array *arrow_array_ref(const struct arrow_array *array)
 {
     struct arrow_array *shared = (struct arrow_array *)array;

@@ -27,6 +27,14 @@ struct arrow_array *arrow_array_new(const struct arrow_type *type, size_t length
 struct arrow_array *arrow_batch_new(const struct arrow_type *type, size_t rows,
                                     struct arrow_array *const *columns);
 
+/* A struct or a list with the nulls and the offsets of `like`, whose layout `type` has, for its
+ * maker to give other children. */
+struct arrow_array *arrow_array_shell(const struct arrow_type *type,
+                                      const struct arrow_array *like);
+/* Gives such an array a child, and returns it. If `child` is NULL, releases it and returns NULL. */
+struct arrow_array *arrow_array_adopt(struct arrow_array *array, size_t index,
+                                      struct arrow_array *child);
+
 /* Returns `array`. */
 struct arrow_array *arrow_array_ref(const struct arrow_array *array);
 /* NULL is allowed. */

@@ -326,3 +326,10 @@ const struct slice *arrow_field_metadata(const struct arrow_field *field, const 
     }
     return NULL;
 }
+
+bool arrow_has_extension(const struct arrow_field *field, const char *name)
+{
+    const struct slice *value = arrow_field_metadata(field, ARROW_EXTENSION_KEY);
+    return value != NULL && value->size == strlen(name) &&
+           memcmp(value->data, name, value->size) == 0;
+}

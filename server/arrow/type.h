@@ -138,6 +138,7 @@ struct arrow_field arrow_field_copy(const struct arrow_field *field);
 void arrow_field_clear(struct arrow_field *field);
 /* The value of a metadata key, or NULL. */
 const struct slice *arrow_field_metadata(const struct arrow_field *field, const char *key);
+bool arrow_has_extension(const struct arrow_field *field, const char *name);
 
 static inline bool arrow_is_signed(enum arrow_kind kind)
 {

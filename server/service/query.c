@@ -350,6 +350,7 @@ struct query_run *query_run_start(struct query_runner *runner, const struct call
         .batch_bytes = STEP_BYTES,
         .open_table = open_table,
         .context = run,
+        .catalog = runner->catalog,
     });
     run->patience = timer_new(run->loop, on_out_of_patience, run);
     run->deadline = timer_new(run->loop, on_deadline, run);

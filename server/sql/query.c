@@ -4,6 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "sql/expr/blob.h"
+#include "sql/parse/statement.h"
 #include "sql/rel/result.h"
 #include "sql/rel/spill.h"
 
@@ -15,6 +17,7 @@ struct query {
     struct run run;
     struct planner planner;
     struct result result;
+    struct blob_access blobs;
     uint64_t time_left;
 };
 
@@ -77,6 +80,7 @@ void query_free(struct query *query)
     result_clear(&query->result);
     op_release_all(&query->run);
     binder_clear(&query->planner.binder);
+    blob_access_clear(&query->blobs);
     spill_free(&query->run);
     sql_arena_clear(&query->run.arena);
     free(query);
@@ -116,13 +120,29 @@ static bool finish_plan(struct query *query, const struct relation *relation,
            plan_check(&query->planner, relation->rel, -1);
 }
 
+static bool begin_statement(struct query *query, const char *sql, size_t size)
+{
+    const struct query_options *options = &query->run.options;
+    query->blobs.catalog = options->catalog;
+    query->blobs.may_ingest = options->may_ingest;
+    query->blobs.context = options->context;
+    query->planner.binder.blobs = &query->blobs;
+    query->run.has_handles = true;
+    return plan_source(&query->planner, sql, size, SQL_DATAFUSION);
+}
+
 static bool prepare_sql(struct query *query, const char *sql, size_t size)
 {
     struct planner *planner = &query->planner;
-    if (!plan_source(planner, sql, size, SQL_DATAFUSION))
+    if (!begin_statement(query, sql, size))
         return false;
+    if (sql_begins_write(planner->binder.source))
+        return REJECT(&planner->binder, -1, "this statement writes, so submit it as a job");
     const PgQuery__Node *statement =
-        sql_parse_statement(planner->binder.source, planner->arena, &query->run.status);
+        sql_parse_statement(planner->binder.source, 0, planner->arena, &query->run.status);
+    if (statement != NULL && statement->node_case == PG_QUERY__NODE__NODE_INSERT_STMT)
+        return REJECT(&planner->binder, -1,
+                      "this statement writes, so submit it as a job, with WITH after its target");
     struct relation relation;
     return statement != NULL &&
            plan_query(planner, (struct environment){0}, statement, &relation) &&
@@ -132,6 +152,36 @@ static bool prepare_sql(struct query *query, const char *sql, size_t size)
 bool query_prepare_sql(struct query *query, const char *sql, size_t size, struct status *status)
 {
     return leave(query, enter(query) && prepare_sql(query, sql, size), status);
+}
+
+static bool prepare_write(struct query *query, const char *sql, size_t size,
+                          struct query_target *target)
+{
+    struct planner *planner = &query->planner;
+    struct write_statement statement;
+    struct relation relation;
+    query->run.is_write = true;
+    if (!begin_statement(query, sql, size) ||
+        !sql_parse_write(planner->binder.source, planner->arena, &statement, &query->run.status) ||
+        !plan_query(planner, (struct environment){0}, statement.query, &relation))
+        return false;
+    *target = statement.target;
+    if (target->columns != NULL && statement.column_count != relation.columns.count)
+        return REJECT(&planner->binder, statement.columns_location,
+                      "%zu columns are listed, but the query has %zu", statement.column_count,
+                      relation.columns.count);
+    return finish_plan(query, &relation, NULL);
+}
+
+bool query_prepare_write(struct query *query, const char *sql, size_t size,
+                         struct query_target *target, struct status *status)
+{
+    return leave(query, enter(query) && prepare_write(query, sql, size, target), status);
+}
+
+bool sql_is_write(const char *sql, size_t size)
+{
+    return sql_begins_write(&(struct sql_source){sql, min_u64(size, SQL_MAX_TEXT), SQL_DATAFUSION});
 }
 
 bool query_prepare_table(struct query *query, struct snapshot *snapshot,

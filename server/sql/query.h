@@ -30,9 +30,12 @@ struct query_options {
      * text names one; branch and token are empty. Returns a reference, which the query adopts. */
     struct snapshot *(*open_table)(void *context, const struct table_ref *ref,
                                    struct status *status);
-    /* Whether blob_from_uri() may name the location. Called while rows are pulled. */
+    /* Whether blob_from_uri() may name the location. Called while the query is prepared or its
+     * rows are pulled. NULL allows none. */
     bool (*may_ingest)(void *context, const char *location, struct status *status);
     void *context;
+    /* For SQL text: the way to the size of a blob that is a whole object. */
+    struct catalog *catalog;
 };
 
 struct query;

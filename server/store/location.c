@@ -1,5 +1,6 @@
 #include "store/location.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -90,6 +91,22 @@ char *location_parse(const char *text, const char *base, struct status *status)
     else
         return finish(xasprintf("%s/%s", base, text), text, status);
     return NULL;
+}
+
+static bool needs_no_escape(uint8_t byte)
+{
+    return (byte < 0x80 && isalnum(byte)) || strchr("/-._~", byte) != NULL;
+}
+
+char *location_to_uri(const char *location)
+{
+    bool is_s3 = location_is_s3(location);
+    const char *scheme = is_s3 ? S3_SCHEME : "file://";
+    struct buffer uri = {0};
+    buffer_append(&uri, scheme, strlen(scheme));
+    text_append_percent_encoded(&uri, location + (is_s3 ? strlen(scheme) : 0), needs_no_escape);
+    buffer_append(&uri, "", 1);
+    return (char *)uri.data;
 }
 
 char *location_join(const char *directory, const char *relative, struct status *status)

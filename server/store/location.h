@@ -13,6 +13,10 @@ bool location_is_s3(const char *location);
  * the result. */
 char *location_parse(const char *text, const char *base, struct status *status);
 
+/* A file:// or s3:// URI that location_parse() and Lance read back as the location. The caller
+ * frees it. */
+char *location_to_uri(const char *location);
+
 /* `directory`/`relative`, where `relative` came from a table or a client: it must not be absolute,
  * empty or hold a ".." part. The caller frees the result. */
 char *location_join(const char *directory, const char *relative, struct status *status);

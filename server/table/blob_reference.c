@@ -28,50 +28,47 @@ const struct arrow_type *blob_reference_type(void)
     return reference;
 }
 
-static bool has_value(const struct arrow_field *field, const char *key, const char *text)
-{
-    const struct slice *value = arrow_field_metadata(field, key);
-    return value != NULL && value->size == strlen(text) &&
-           memcmp(value->data, text, value->size) == 0;
-}
-
 bool field_is_blob(const struct arrow_field *field)
 {
     if (field->type->kind == ARROW_STRUCT)
-        return field->type->is_blob || has_value(field, ARROW_EXTENSION_KEY, "lance.blob.v2");
+        return field->type->is_blob || arrow_has_extension(field, "lance.blob.v2");
     return field->type->kind == ARROW_LARGE_BINARY &&
            arrow_field_metadata(field, LANCE_BLOB_KEY) != NULL;
 }
 
-/* NOLINTBEGIN(misc-no-recursion): types nest at most ARROW_MAX_DEPTH deep */
-
-/* A type without a blob is shared, not rebuilt. */
-static const struct arrow_type *shaped_type(const struct arrow_field *field)
+/* NOLINTNEXTLINE(misc-no-recursion): types nest at most ARROW_MAX_DEPTH deep */
+struct arrow_field
+replace_blob_fields(const struct arrow_field *field,
+                    struct arrow_field (*replace)(const struct arrow_field *blob))
 {
-    const struct arrow_type *type = field->type;
     if (field_is_blob(field))
-        return arrow_type_ref(blob_reference_type());
+        return replace(field);
+    const struct arrow_type *type = field->type;
     struct arrow_field *children = xcalloc(type->child_count + 1, sizeof *children);
     bool has_changed = false;
     for (size_t i = 0; i < type->child_count; i++) {
-        children[i] = input_shape_of(&type->children[i]);
+        children[i] = replace_blob_fields(&type->children[i], replace);
         has_changed |= children[i].type != type->children[i].type;
     }
-    const struct arrow_type *shaped =
-        has_changed ? arrow_with_children(type, children) : arrow_type_ref(type);
+    struct arrow_field shaped = arrow_field_copy(field);
+    if (has_changed) { /* any other type is shared */
+        shaped.type = arrow_with_children(type, children);
+        arrow_type_unref(type);
+    }
     for (size_t i = 0; i < type->child_count; i++)
         arrow_field_clear(&children[i]);
     free(children);
     return shaped;
 }
 
-struct arrow_field input_shape_of(const struct arrow_field *field)
+static struct arrow_field as_reference(const struct arrow_field *blob)
 {
-    struct arrow_field borrowed = *field;
-    borrowed.type = shaped_type(field);
-    struct arrow_field shaped = arrow_field_copy(&borrowed);
-    arrow_type_unref(borrowed.type);
-    return shaped;
+    struct arrow_field field = *blob;
+    field.type = blob_reference_type();
+    return arrow_field_copy(&field);
 }
 
-/* NOLINTEND(misc-no-recursion) */
+struct arrow_field input_shape_of(const struct arrow_field *field)
+{
+    return replace_blob_fields(field, as_reference);
+}

@@ -28,3 +28,7 @@ bool field_is_blob(const struct arrow_field *field);
 /* `field` with that type for every blob in it, whether in the written or the scanned shape. The
  * caller ends the result with arrow_field_clear(). */
 struct arrow_field input_shape_of(const struct arrow_field *field);
+/* The same with a field of `replace`'s making, which owns its parts, for every blob. */
+struct arrow_field
+replace_blob_fields(const struct arrow_field *field,
+                    struct arrow_field (*replace)(const struct arrow_field *blob));

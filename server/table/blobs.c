@@ -6,7 +6,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "lance/descriptors.h"
-#include "table/bases.h"
 #include "table/data_file.h"
 #include "table/files.h"
 #include "table/rows.h"
@@ -101,27 +100,12 @@ static struct object *find_object(struct blob_cursor *cursor, const struct colum
 {
     if (blob->kind == LANCE_BLOB_INLINE)
         return place->object;
-    struct file_name name = {.base = place->base};
-    if (blob->kind == LANCE_BLOB_PACKED || blob->kind == LANCE_BLOB_DEDICATED) {
-        name.role = FILE_SIDECAR;
-        name.path = place->file->path;
-        name.data_file = place->object;
-        name.blob_id = blob->id;
-        return file_hold(&cursor->access, &name, &cursor->blob_files[cursor->slot], status);
-    }
-
-    const char *uri = held_descriptors(cursor)->uris + blob->uri;
-    name.path = (struct slice){(const uint8_t *)uri, strlen(uri)};
-    name.role = FILE_MANAGED;
-    if (blob->kind == LANCE_BLOB_EXTERNAL)
-        name.role = blob->size == 0 ? FILE_EXTERNAL_WHOLE : FILE_EXTERNAL;
-    if (blob->kind == LANCE_BLOB_EXTERNAL && blob->id == 0) {
-        name.base = NULL;
-    } else if (blob->kind != LANCE_BLOB_MANAGED) {
-        name.base = base_find(place->snapshot, blob->id, status);
-        if (name.base == NULL)
-            return NULL;
-    }
+    struct file_name name = {
+        .base = place->base, .path = place->file->path, .data_file = place->object};
+    const char *uri =
+        blob->kind >= LANCE_BLOB_EXTERNAL ? held_descriptors(cursor)->uris + blob->uri : "";
+    if (!file_name_of_blob(place->snapshot, blob, uri, &name, status))
+        return NULL;
     return file_hold(&cursor->access, &name, &cursor->blob_files[cursor->slot], status);
 }
 

@@ -70,7 +70,28 @@ struct object *file_open(struct snapshot *snapshot, char *location, struct statu
     return NULL;
 }
 
-static char *locate(const struct file_name *name, struct status *status)
+bool file_name_of_blob(const struct snapshot *snapshot, const struct lance_descriptor *blob,
+                       const char *uri, struct file_name *name, struct status *status)
+{
+    if (blob->kind == LANCE_BLOB_INLINE)
+        return true;
+    if (blob->kind == LANCE_BLOB_PACKED || blob->kind == LANCE_BLOB_DEDICATED) {
+        name->role = FILE_SIDECAR;
+        name->blob_id = blob->id;
+        return true;
+    }
+    name->path = (struct slice){(const uint8_t *)uri, strlen(uri)};
+    name->role = FILE_MANAGED;
+    if (blob->kind == LANCE_BLOB_MANAGED)
+        return true;
+    if (blob->kind == LANCE_BLOB_EXTERNAL)
+        name->role = blob->size == 0 ? FILE_EXTERNAL_WHOLE : FILE_EXTERNAL;
+    bool is_absolute = blob->kind == LANCE_BLOB_EXTERNAL && blob->id == 0;
+    name->base = is_absolute ? NULL : base_find(snapshot, blob->id, status);
+    return is_absolute || name->base != NULL;
+}
+
+char *file_location(const struct file_name *name, struct status *status)
 {
     const char *path = (const char *)name->path.data;
     if (name->base == NULL)
@@ -115,7 +136,8 @@ static struct meta_entry *load_handle(const struct meta_query *query, struct met
         }
     }
 
-    struct object *object = file_open(question->snapshot, locate(question->name, status), status);
+    struct object *object =
+        file_open(question->snapshot, file_location(question->name, status), status);
     bool ok = object != NULL;
     if (ok && role == FILE_EXTERNAL_WHOLE && object_identity(object) == NULL)
         ok = object_stat(object, status);

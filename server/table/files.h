@@ -2,6 +2,7 @@
  * location. */
 #pragma once
 
+#include "lance/descriptors.h"
 #include "table/internal.h"
 
 enum file_role {
@@ -19,6 +20,13 @@ struct file_name {
     const struct object *data_file; /* these two for a sidecar only */
     uint32_t blob_id;
 };
+
+/* Turns the name of a data file into that of the file which holds one of its blobs. `uri` is the
+ * descriptor's, if its kind has one, and is borrowed. */
+bool file_name_of_blob(const struct snapshot *snapshot, const struct lance_descriptor *blob,
+                       const char *uri, struct file_name *name, struct status *status);
+/* The caller frees it. Does no I/O. */
+char *file_location(const struct file_name *name, struct status *status);
 
 /* Returns the file's handle, borrowed from `*held`, which is as for meta_cache_hold(). */
 struct object *file_hold(const struct table_access *access, const struct file_name *name,

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "lance/arrays.h"
 #include "lance/field_reader.h"
+#include "table/blob_handle.h"
 #include "table/data_file.h"
 #include "table/deleted.h"
 #include "table/files.h"
@@ -107,6 +108,23 @@ static bool number_rows(const struct fragment_reader *reader, enum scan_source s
     return ok;
 }
 
+/* Adopts `scanned`. */
+static struct arrow_array *make_handles(const struct fragment_reader *reader,
+                                        const struct projected_column *column,
+                                        struct arrow_array *scanned, const struct lance_rows *rows,
+                                        struct lance_budget *budget, struct status *status)
+{
+    uint64_t *row_ids = lance_alloc(budget, rows->count, sizeof *row_ids, status);
+    struct handle_source source = {reader->projection->access.snapshot, reader->files.fragment,
+                                   row_ids};
+    struct arrow_array *array = NULL;
+    if (row_ids != NULL && number_rows(reader, SCAN_ROW_ID, rows, row_ids, status))
+        array = blob_handles_make(&source, column->field, scanned, column->handles, status);
+    free(row_ids);
+    arrow_array_unref(scanned);
+    return array;
+}
+
 struct arrow_array *fragment_read(struct fragment_reader *reader, size_t column,
                                   const struct lance_rows *rows, struct lance_budget *budget,
                                   struct status *status)
@@ -123,6 +141,8 @@ struct arrow_array *fragment_read(struct fragment_reader *reader, size_t column,
     if (*field == NULL)
         *field = lance_field_reader_new(&reader->files, wanted->field);
     struct arrow_array *array = lance_field_read(*field, rows, budget, status);
+    if (array != NULL && wanted->handles != NULL)
+        array = make_handles(reader, wanted, array, rows, budget, status);
     if (array == NULL) {
         status_prefix(status, "column '%.200s'", wanted->field->field->name);
     } else if (rows->horizon == 0) {

@@ -12,6 +12,7 @@ struct projection {
     struct projected_column {
         enum scan_source source;
         const struct lance_stored_field *field; /* with SCAN_FIELD */
+        const struct arrow_type *handles;       /* its type, if it has blobs that become handles */
     } * columns;
     size_t column_count;
     uint64_t read_ahead; /* bytes, for each buffer that is being read */

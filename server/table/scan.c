@@ -9,6 +9,7 @@
 #include "arrow/builder.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "table/blob_handle.h"
 #include "table/fragment_reader.h"
 #include "table/parallel.h"
 #include "table/scan_plan.h"
@@ -96,11 +97,16 @@ static struct scan *scan_prepare(struct snapshot *snapshot, const struct scan_op
             columns[i].field = lance_arrow_schema_find(schema, options->columns[i].field);
             assert(columns[i].field != NULL);
         }
-        fields[i] = describe(&columns[i]);
+        struct arrow_field field = describe(&columns[i]);
+        bool has_handles = options->with_handles && arrow_type_has_blob(field.type);
+        fields[i] = has_handles ? handle_shape_of(&field) : arrow_field_copy(&field);
+        columns[i].handles = has_handles ? fields[i].type : NULL; /* the scan's type keeps it */
     }
 
     struct scan *scan = NEW(struct scan);
     scan->type = arrow_struct(fields, count);
+    for (size_t i = 0; i < count; i++)
+        arrow_field_clear(&fields[i]);
     free(fields);
     scan->options = *options;
     scan->options.columns = NULL;

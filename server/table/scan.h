@@ -39,6 +39,8 @@ struct scan_options {
     /* In any order, repeats allowed. Without a field among them, no data file is read. */
     const struct scan_column *columns;
     size_t column_count;
+    /* Gives handles (table/blob_handle.h) in place of descriptors. */
+    bool with_handles;
     /* Live rows to skip, and the most to return. Rows outside are not read. */
     uint64_t offset;
     uint64_t limit;

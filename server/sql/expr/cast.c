@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "sql/expr/blob.h"
 #include "sql/expr/kernel.h"
 #include "sql/expr/number.h"
 #include "sql/expr/types.h"
@@ -164,6 +165,13 @@ CONVERSION(bytes_to_fixed)
 {
     *out = *value;
     return value->bytes.size == cast->to->width || cannot_convert(cast, value, status);
+}
+
+CONVERSION(binary_to_blob)
+{
+    (void)cast;
+    struct blob_handle handle = {{.size = value->bytes.size, .form = HANDLE_BYTES}, value->bytes};
+    return blob_value(&handle, arena, out, status);
 }
 
 CONVERSION(text_to_float)
@@ -346,6 +354,8 @@ static conversion_fn *choose(const struct arrow_type *from, const struct arrow_t
 {
     if (from->kind == ARROW_NULL || same_type(from, to))
         return unchanged;
+    if (type_is_blob_handle(to))
+        return type_is_blob_handle(from) ? unchanged : type_is_binary(from) ? binary_to_blob : NULL;
     if (type_class(from) == CLASS_BYTES)
         return choose_from_bytes(from, to);
     if (type_is_list(from))

@@ -1,7 +1,6 @@
-/* Making lists and structs, and reaching into them, into maps and into a blob's description. */
+/* Making lists and structs, and reaching into them and into maps. */
 #include <stdio.h>
 
-#include "lance/descriptors.h"
 #include "sql/expr/function.h"
 
 /* A struct of two copies of a struct, and so on, doubles at each step. */
@@ -29,19 +28,6 @@ size_t expr_listed_count(const struct expr *list)
 static bool field_kernel(const struct call *call, struct value *out)
 {
     *out = value_part(&call->args[0], (size_t)call->expr->variant);
-    return true;
-}
-
-/* A link to a whole object has the size 0 in place of its own, which only the object could tell. */
-static bool blob_size_kernel(const struct call *call, struct value *out)
-{
-    const struct arrow_type *type = call_type(call, 0);
-    const struct arrow_field *kind = arrow_type_child(type, "kind");
-    *out = value_part(&call->args[0], (size_t)call->expr->variant);
-    if (out->u == 0 && kind != NULL &&
-        value_part(&call->args[0], (size_t)(kind - type->children)).u == LANCE_BLOB_EXTERNAL)
-        return FAIL(call->status, STATUS_FAILED_PRECONDITION,
-                    "the table does not record the size of a blob that links to a whole object");
     return true;
 }
 
@@ -119,13 +105,6 @@ static bool prepare_struct(struct invocation *invocation)
            REJECT(binder, call->location, "this struct has too many fields, with the nested ones");
 }
 
-static void select_field(struct expr *call, const struct arrow_field *field)
-{
-    call->variant = (int)(field - call->args[0]->type->children);
-    call->type = field->type;
-    call->arg_count = 1;
-}
-
 static bool prepare_field(struct invocation *invocation)
 {
     struct expr *call = invocation->call;
@@ -146,7 +125,9 @@ static bool prepare_field(struct invocation *invocation)
     if (field == NULL)
         return REJECT(invocation->binder, call->location, "there is no field \"%.*s\" in %s",
                       sql_excerpt(name, strlen(name)), name, TYPE_NAME(type));
-    select_field(call, field);
+    call->variant = (int)(field - type->children);
+    call->type = field->type;
+    call->arg_count = 1;
     call->kind = EXPR_FIELD;
     return true;
 }
@@ -157,16 +138,6 @@ static bool prepare_element(struct invocation *invocation)
     return true;
 }
 
-static bool prepare_blob_size(struct invocation *invocation)
-{
-    const struct arrow_type *type = invocation_type(invocation, 0);
-    const struct arrow_field *size = type->is_blob ? arrow_type_child(type, "size") : NULL;
-    if (size == NULL)
-        return invocation_reject(invocation, 0, "a blob");
-    select_field(invocation->call, size);
-    return true;
-}
-
 const struct function NESTED_FUNCTIONS[] = {
     {"make_array make_list", "|v*", '?', gather_kernel, prepare_list, 1, CALL_SEES_NULLS},
     {"struct row", "v*", '?', gather_kernel, prepare_struct, 1, CALL_SEES_NULLS},
@@ -174,6 +145,5 @@ const struct function NESTED_FUNCTIONS[] = {
     {"get_field", "vv", '?', field_kernel, .prepare = prepare_field},
     {"array_element array_extract list_element list_extract", "li", '?', element_kernel,
      .prepare = prepare_element},
-    {"blob_size", "v", '?', blob_size_kernel, .prepare = prepare_blob_size},
     {0},
 };

@@ -1,8 +1,8 @@
 #include "sql/expr/function.h"
 
 static const struct function *const FAMILIES[] = {
-    CONDITIONAL_FUNCTIONS, TEXT_FUNCTIONS, LIKE_FUNCTIONS, REGEX_FUNCTIONS,
-    MATH_FUNCTIONS,        TIME_FUNCTIONS, LIST_FUNCTIONS, NESTED_FUNCTIONS};
+    CONDITIONAL_FUNCTIONS, TEXT_FUNCTIONS, LIKE_FUNCTIONS,   REGEX_FUNCTIONS, MATH_FUNCTIONS,
+    TIME_FUNCTIONS,        LIST_FUNCTIONS, NESTED_FUNCTIONS, BLOB_FUNCTIONS};
 
 static bool has_name(const char *names, const char *name, size_t length)
 {

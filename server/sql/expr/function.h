@@ -31,7 +31,8 @@ struct function {
 
 /* Each ends with a row of zeros. */
 extern const struct function CONDITIONAL_FUNCTIONS[], TEXT_FUNCTIONS[], LIKE_FUNCTIONS[],
-    REGEX_FUNCTIONS[], MATH_FUNCTIONS[], TIME_FUNCTIONS[], LIST_FUNCTIONS[], NESTED_FUNCTIONS[];
+    REGEX_FUNCTIONS[], MATH_FUNCTIONS[], TIME_FUNCTIONS[], LIST_FUNCTIONS[], NESTED_FUNCTIONS[],
+    BLOB_FUNCTIONS[];
 
 /* An argument may be NULL, and then so is the result. */
 const struct expr *function_bind(struct binder *binder, const char *name,

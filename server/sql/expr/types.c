@@ -1,6 +1,8 @@
 /* DataFusion's rules for the type at which two values meet. */
 #include "sql/expr/types.h"
 
+#include "table/blob_handle.h"
+
 const struct arrow_type *type_timestamp(struct binder *binder, enum arrow_unit unit,
                                         const char *time_zone)
 {
@@ -92,6 +94,11 @@ static const struct arrow_type *common_with_text(struct binder *binder, enum coe
     return type_is_date(other) || type_is_time(other) ? other : NULL;
 }
 
+static bool can_be_blob(const struct arrow_type *type)
+{
+    return type_is_blob_handle(type) || type_is_binary(type);
+}
+
 /* NOLINTBEGIN(misc-no-recursion): no type is deeper than ARROW_MAX_DEPTH. */
 
 static const struct arrow_type *common_list(struct binder *binder, enum coercion coercion,
@@ -133,6 +140,8 @@ const struct arrow_type *expr_common_type(struct binder *binder, enum coercion c
         return a->kind == ARROW_DURATION || b->kind == ARROW_DURATION ? &INTERVAL_TYPE : NULL;
     if (arrow_type_equals(a, b))
         return a;
+    if (type_is_blob_handle(a) || type_is_blob_handle(b))
+        return can_be_blob(a) && can_be_blob(b) ? blob_handle_type(false) : NULL;
     if (type_is_number(a) && type_is_number(b))
         return common_number(binder, a, b);
     if (type_class(a) == CLASS_BYTES && type_class(b) == CLASS_BYTES)

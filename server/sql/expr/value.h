@@ -19,7 +19,7 @@ enum value_class {
     CLASS_WIDE,     /* bytes: a decimal256, little-endian */
     CLASS_INTERVAL, /* interval */
     CLASS_LIST,     /* any list, or a map: use value_count() and value_part() */
-    CLASS_STRUCT,   /* likewise. A blob is the struct that describes it. */
+    CLASS_STRUCT,   /* likewise. A blob is the struct of its handle or descriptor. */
 };
 
 struct interval {

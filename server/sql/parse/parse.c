@@ -17,7 +17,7 @@ struct parser {
     bool out_of_memory;
 };
 
-static bool check_text(const struct sql_source *source, struct status *status)
+bool sql_check_text(const struct sql_source *source, struct status *status)
 {
     if (source->size > SQL_MAX_TEXT)
         return FAIL(status, STATUS_RESOURCE_EXHAUSTED,
@@ -169,19 +169,20 @@ static PgQuery__ParseResult *run_libpg_query(struct parser *parser)
     return tree;
 }
 
-static const PgQuery__Node *parse(const struct sql_source *source, bool lone_expression,
-                                  struct sql_arena *arena, struct status *status)
+static const PgQuery__Node *parse(const struct sql_source *source, int32_t start,
+                                  bool lone_expression, struct sql_arena *arena,
+                                  struct status *status)
 {
-    if (!check_text(source, status))
+    if (!sql_check_text(source, status))
         return NULL;
-    if (token_at(source, 0).kind == TOKEN_END) {
+    if (token_at(source, start).kind == TOKEN_END) {
         status_set(status, STATUS_INVALID_ARGUMENT, "the %s is empty",
                    lone_expression ? "expression" : "statement");
         return NULL;
     }
     struct parser parser = {.source = source, .arena = arena, .status = status};
     PgQuery__ParseResult *tree = NULL;
-    if (rewrite_text(source, lone_expression, arena->memory, &parser.rewritten, status))
+    if (rewrite_text(source, start, lone_expression, arena->memory, &parser.rewritten, status))
         tree = run_libpg_query(&parser);
     if (tree != NULL)
         restore(&parser, &tree->base);
@@ -196,17 +197,17 @@ static const PgQuery__Node *parse(const struct sql_source *source, bool lone_exp
     return tree->stmts[0]->stmt;
 }
 
-const PgQuery__Node *sql_parse_statement(const struct sql_source *source, struct sql_arena *arena,
-                                         struct status *status)
+const PgQuery__Node *sql_parse_statement(const struct sql_source *source, int32_t start,
+                                         struct sql_arena *arena, struct status *status)
 {
-    return parse(source, false, arena, status);
+    return parse(source, start, false, arena, status);
 }
 
 const PgQuery__Node *sql_parse_expression(const struct sql_source *source, struct sql_arena *arena,
                                           struct status *status)
 {
     /* The text's brackets balance, so nothing in it can reach outside `SELECT (...)`. */
-    const PgQuery__Node *select = parse(source, true, arena, status);
+    const PgQuery__Node *select = parse(source, 0, true, arena, status);
     return select == NULL ? NULL : select->select_stmt->target_list[0]->res_target->val;
 }
 

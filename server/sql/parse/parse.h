@@ -29,9 +29,12 @@ enum {
     SQL_MAX_TREE_DEPTH = 1000,
 };
 
-/* Exactly one statement, of any kind. The tree lives in `arena`. */
-const PgQuery__Node *sql_parse_statement(const struct sql_source *source, struct sql_arena *arena,
-                                         struct status *status);
+/* Refuses text that is too long or not UTF-8. Parsing does this first. */
+bool sql_check_text(const struct sql_source *source, struct status *status);
+
+/* Exactly one statement, of any kind, from offset `start` on. The tree lives in `arena`. */
+const PgQuery__Node *sql_parse_statement(const struct sql_source *source, int32_t start,
+                                         struct sql_arena *arena, struct status *status);
 /* Exactly one expression. The tree lives in `arena`. */
 const PgQuery__Node *sql_parse_expression(const struct sql_source *source, struct sql_arena *arena,
                                           struct status *status);

@@ -441,13 +441,13 @@ static bool rewrite_tokens(struct pass *pass)
                        top(pass)->closer == 'e' ? "CASE" : "bracket");
 }
 
-bool rewrite_text(const struct sql_source *source, bool lone_expression, struct sql_memory *memory,
-                  struct rewritten *out, struct status *status)
+bool rewrite_text(const struct sql_source *source, int32_t start, bool lone_expression,
+                  struct sql_memory *memory, struct rewritten *out, struct status *status)
 {
     *out = (struct rewritten){.memory = memory};
     struct pass pass = {.source = source, .out = out, .status = status};
     pass.token.text = source->text;
-    pass.next = token_at(source, 0);
+    pass.next = token_at(source, start);
     open_frame(&pass, 0, 0, false);
     pass.operand_due = lone_expression;
     emit_text(&pass, lone_expression ? "select (" : "");

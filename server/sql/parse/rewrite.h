@@ -17,9 +17,10 @@ struct rewritten {
     uint64_t charged;
 };
 
-/* A lone expression becomes `SELECT (expression)`. Clear `out` even after a failure. */
-bool rewrite_text(const struct sql_source *source, bool lone_expression, struct sql_memory *memory,
-                  struct rewritten *out, struct status *status);
+/* The text from `start` on. A lone expression becomes `SELECT (expression)`. Clear `out` even after
+ * a failure. */
+bool rewrite_text(const struct sql_source *source, int32_t start, bool lone_expression,
+                  struct sql_memory *memory, struct rewritten *out, struct status *status);
 /* The location of the user's token that gave the byte at `offset` of the rewritten text. */
 int32_t rewritten_origin(const struct rewritten *rewritten, size_t offset);
 void rewritten_clear(struct rewritten *rewritten);

@@ -50,6 +50,7 @@ static struct scan_options options_for(struct run *run, const struct reader *rea
     return (struct scan_options){
         .columns = reader->columns.items,
         .column_count = reader->columns.count,
+        .with_handles = run->has_handles,
         .offset = range.offset,
         .limit = range.limit,
         .batch_rows = run->options.batch_rows,

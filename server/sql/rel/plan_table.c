@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "sql/rel/planner.h"
+#include "table/blob_handle.h"
 
 static void release_snapshot(void *snapshot)
 {
@@ -17,13 +18,42 @@ struct rel *plan_scan(struct planner *planner, struct snapshot *snapshot)
     return scan;
 }
 
+static void release_field(void *field)
+{
+    arrow_field_clear(field);
+}
+
+/* A column of the table, with handles for its blobs. For a write it has the metadata that its
+ * writer gave it, because a scan's lacks the thresholds. */
+static const struct arrow_field *with_handles(struct planner *planner, struct snapshot *snapshot,
+                                              const struct arrow_field *scanned)
+{
+    struct arrow_field *field = SQL_NEW(planner->arena, struct arrow_field);
+    *field = handle_shape_of(scanned);
+    binder_defer(&planner->binder, release_field, field);
+    if (!planner->run->is_write)
+        return field;
+    struct status unused; /* the schema has been read before */
+    const struct arrow_field *columns =
+        snapshot_schema(snapshot, SCHEMA_SCANNED, &unused)->type->children;
+    struct arrow_field *written = SQL_NEW(planner->arena, struct arrow_field);
+    *written = handle_shape_of(
+        &snapshot_schema(snapshot, SCHEMA_WRITTEN, &unused)->type->children[scanned - columns]);
+    binder_defer(&planner->binder, release_field, written);
+    return arrow_type_equals(written->type, field->type) ? written : field;
+}
+
 const struct expr *plan_scan_column(struct planner *planner, struct rel *scan,
                                     struct scan_column column)
 {
     PUSH(planner->arena, scan->columns, column);
-    const struct expr *expr = plan_output(
-        planner, scan, column.field != NULL ? column.field->type : arrow_simple(ARROW_UINT64), -1);
+    const struct arrow_field *shown = column.field;
+    if (shown != NULL && planner->run->has_handles && arrow_type_has_blob(shown->type))
+        shown = with_handles(planner, scan->snapshot, shown);
+    const struct expr *expr =
+        plan_output(planner, scan, shown != NULL ? shown->type : arrow_simple(ARROW_UINT64), -1);
     planner->run->slots.items[expr->slot].field = column.field;
+    planner->run->slots.items[expr->slot].shown = shown;
     return expr;
 }
 

@@ -1,5 +1,7 @@
 #include "sql/rel/result.h"
 
+#include "sql/rel/blob_output.h"
+
 /* A table's column stays non-nullable only if it comes straight from the top of its table. */
 static bool may_be_null(const struct slot *slot)
 {
@@ -21,7 +23,7 @@ static struct arrow_field field_for(const struct run *run, const struct column *
     if (column->expr->kind == EXPR_SLOT) {
         const struct slot *slot = &run->slots.items[column->expr->slot];
         if (slot->field != NULL)
-            field = *slot->field;
+            field = *slot->shown;
         field.nullable = may_be_null(slot);
     }
     field.name = column->name;
@@ -39,15 +41,18 @@ void result_init(struct result *result, struct run *run, const struct relation *
     *result =
         (struct result){._run = run, ._relation = *relation, ._scratch = {.memory = &run->memory}};
     result->_columns = SQL_NEW_ARRAY(&run->arena, struct arrow_array *, columns.count);
-    result->schema = table != NULL ? *table : (struct arrow_field){.name = ""};
-    result->schema.type = arrow_struct(fields, columns.count);
+    struct arrow_field inside = table != NULL ? *table : (struct arrow_field){.name = ""};
+    inside.type = result->_type = arrow_struct(fields, columns.count);
+    result->schema =
+        blob_output_schema(&inside, run->is_write ? BLOBS_AS_REFERENCES : BLOBS_AS_DESCRIPTORS);
 }
 
 void result_clear(struct result *result)
 {
     for (size_t i = 0; i < result->_relation.columns.count && result->_builders != NULL; i++)
         arrow_builder_free(result->_builders[i]);
-    arrow_type_unref(result->schema.type);
+    arrow_field_clear(&result->schema);
+    arrow_type_unref(result->_type);
     sql_arena_clear(&result->_scratch);
 }
 
@@ -134,8 +139,13 @@ bool result_next(struct result *result, struct arrow_array **batch)
     if (!result->_has_ended &&
         !(result->_builders != NULL ? build_columns(result, &rows) : take_scanned(result, &rows)))
         return false;
-    *batch = rows > 0 ? arrow_batch_new(result->schema.type, rows, result->_columns) : NULL;
-    return true;
+    *batch = NULL;
+    if (rows == 0)
+        return true;
+    struct arrow_array *inside = arrow_batch_new(result->_type, rows, result->_columns);
+    *batch = blob_output_convert(inside, result->schema.type, &result->_run->status);
+    arrow_array_unref(inside);
+    return *batch != NULL;
 }
 
 bool result_count(struct result *result, uint64_t *rows)

@@ -10,6 +10,7 @@ struct result {
 
     struct run *_run;
     struct relation _relation;
+    const struct arrow_type *_type; /* of the rows inside the query, where blobs may be handles */
     struct op *_op;
     bool _has_ended;
     struct arrow_builder **_builders; /* NULL if a scan's columns go out as they are */

@@ -13,6 +13,7 @@ struct slot {
     const struct arrow_type *type;
     const struct rel *producer;      /* NULL for a subquery's parameter */
     const struct arrow_field *field; /* if it is read from a table */
+    const struct arrow_field *shown; /* then, the field whose metadata the result gets */
     bool is_used;                    /* by an operator that has been built */
 };
 
@@ -23,6 +24,8 @@ struct run {
     struct sql_arena arena; /* lasts as long as the query */
     VECTOR(, struct slot) slots;
     size_t rel_count;
+    bool has_handles; /* for blobs, as in any SQL statement. A LanceDB query has descriptors. */
+    bool is_write;
 
     /* By slot, once the plan is complete. */
     struct value *values;

@@ -5,6 +5,7 @@
 
 #include "app/daemon.h"
 #include "app/flags.h"
+#include "app/reload.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -20,14 +21,15 @@ static int report(const struct status *status, int exit_status)
 }
 
 /* Before any thread starts, so that all of them inherit it. */
-static void prepare_process(sigset_t *stop_signals)
+static void prepare_process(sigset_t *signals)
 {
     signal(SIGPIPE, SIG_IGN); /* sendfile() has no MSG_NOSIGNAL */
     signal(SIGXFSZ, SIG_IGN); /* a full cache is a miss */
-    sigemptyset(stop_signals);
-    sigaddset(stop_signals, SIGINT);
-    sigaddset(stop_signals, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, stop_signals, NULL);
+    sigemptyset(signals);
+    sigaddset(signals, SIGHUP);
+    sigaddset(signals, SIGINT);
+    sigaddset(signals, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, signals, NULL);
 
     struct rlimit descriptors;
     if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
@@ -36,13 +38,14 @@ static void prepare_process(sigset_t *stop_signals)
     }
 }
 
-static bool wait_for_signal(const sigset_t *signals, uint64_t timeout)
+/* Negative if none came. */
+static int wait_for_signal(const sigset_t *signals, uint64_t timeout)
 {
     const struct timespec span = {(time_t)(timeout / SECOND), (long)(timeout % SECOND * 1000)};
-    return sigtimedwait(signals, NULL, &span) > 0;
+    return sigtimedwait(signals, NULL, &span);
 }
 
-static int serve(const struct config *config, const sigset_t *stop_signals)
+static int serve(const struct config *config, sigset_t *signals, int argc, char **argv)
 {
     struct status status;
     struct daemon *daemon = daemon_start(config, &status);
@@ -51,11 +54,15 @@ static int serve(const struct config *config, const sigset_t *stop_signals)
     for (size_t i = 0; i < config->database_count; i++)
         log_info("database %s is %s", config->databases[i].name, config->databases[i].root);
     log_info("blobd %s is ready", BLOBD_VERSION);
-    while (!wait_for_signal(stop_signals, daemon_tick(daemon))) {
+    for (int received = 0; received != SIGINT && received != SIGTERM;) {
+        received = wait_for_signal(signals, daemon_tick(daemon));
+        if (received == SIGHUP)
+            reload(daemon, config, argc, argv);
     }
     log_info("stopping");
     /* A second signal ends the process at once. */
-    pthread_sigmask(SIG_UNBLOCK, stop_signals, NULL);
+    sigdelset(signals, SIGHUP);
+    pthread_sigmask(SIG_UNBLOCK, signals, NULL);
     daemon_stop(daemon);
     return EXIT_SUCCESS;
 }
@@ -71,8 +78,8 @@ static int check(const struct config *config)
 
 int main(int argc, char **argv)
 {
-    sigset_t stop_signals;
-    prepare_process(&stop_signals);
+    sigset_t signals;
+    prepare_process(&signals);
 
     struct config config;
     config_init(&config);
@@ -88,7 +95,7 @@ int main(int argc, char **argv)
     else if (command == COMMAND_CHECK)
         exit_status = check(&config);
     else
-        exit_status = serve(&config, &stop_signals);
+        exit_status = serve(&config, &signals, argc, argv);
     config_clear(&config);
     return exit_status;
 }

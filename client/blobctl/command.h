@@ -36,6 +36,7 @@ enum option_id {
     OPTION_LIMIT,
     OPTION_ROW_IDS,
     OPTION_FILTER,
+    OPTION_MAX_CALLS,
     OPTION_COUNT,
 };
 
@@ -48,7 +49,7 @@ enum option_id {
     "  --tag TAG        the version with that tag\n"                                               \
     "  --branch BRANCH  that branch, not main\n"
 
-enum { MAX_OPERANDS = 5 };
+enum { MAX_OPERANDS = 256 };
 
 /* The strings are borrowed from argv. */
 struct invocation {
@@ -69,12 +70,13 @@ struct command {
     uint64_t options;
     size_t min_operands;
     size_t max_operands;
+    bool is_offline; /* it gets no client */
     enum exit_status (*run)(const struct invocation *invocation);
 };
 
 extern const struct command STATUS_COMMAND, TABLES_COMMAND, DESCRIBE_COMMAND, VERSIONS_COMMAND,
     READ_COMMAND, CAT_COMMAND, SQL_COMMAND, JOB_COMMAND, CONVERT_COMMAND, VERIFY_COMMAND,
-    WARM_COMMAND, BENCH_COMMAND;
+    WARM_COMMAND, KEY_COMMAND, BENCH_COMMAND;
 
 /* Exits with EXIT_USAGE. `command` may be NULL. */
 __attribute__((noreturn, format(printf, 2, 3))) void usage_error(const struct command *command,

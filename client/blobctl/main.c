@@ -12,9 +12,9 @@
 #include "output.h"
 
 static const struct command *const COMMANDS[] = {
-    &STATUS_COMMAND,  &TABLES_COMMAND, &DESCRIBE_COMMAND, &VERSIONS_COMMAND,
-    &READ_COMMAND,    &CAT_COMMAND,    &SQL_COMMAND,      &JOB_COMMAND,
-    &CONVERT_COMMAND, &VERIFY_COMMAND, &WARM_COMMAND,     &BENCH_COMMAND,
+    &STATUS_COMMAND, &TABLES_COMMAND, &DESCRIBE_COMMAND, &VERSIONS_COMMAND, &READ_COMMAND,
+    &CAT_COMMAND,    &SQL_COMMAND,    &JOB_COMMAND,      &CONVERT_COMMAND,  &VERIFY_COMMAND,
+    &WARM_COMMAND,   &KEY_COMMAND,    &BENCH_COMMAND,
 };
 
 static const struct {
@@ -49,6 +49,7 @@ static const struct {
     [OPTION_LIMIT] = {"--limit", false},
     [OPTION_ROW_IDS] = {"--row-ids", false},
     [OPTION_FILTER] = {"--filter", false},
+    [OPTION_MAX_CALLS] = {"--max-calls", false},
 };
 
 static const char GENERAL_OPTIONS[] =
@@ -220,6 +221,8 @@ static enum exit_status run(char **words)
         usage_error(command, "too few arguments");
 
     invocation.json = invocation.options[OPTION_JSON] != NULL;
+    if (command->is_offline)
+        return command->run(&invocation);
     name_table(&invocation);
     make_client(&invocation);
     enum exit_status status = command->run(&invocation);

@@ -58,6 +58,10 @@ static void print_text(const blobd_status *status)
         (unsigned)(up / 3600 % 24), (unsigned)(up / 60 % 60), (unsigned)(up % 60));
     for (size_t i = 0; i < status->database_count; i++)
         say("%-14s%s", i == 0 ? "databases" : "", status->databases[i]);
+    if (status->metric_count == 0) {
+        say("metrics       only for a key with the scope admin:*/*");
+        return;
+    }
     say("connections   %" PRIu64, metric(status, "connections"));
     say("batches       %" PRIu64 " (%" PRIu64 " failed), %" PRIu64 " ranges",
         metric(status, "reads_total"), metric(status, "reads_failed_total"),

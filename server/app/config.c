@@ -3,14 +3,15 @@
 #include <errno.h>
 #include <libgen.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "app/exposure.h"
 #include "app/settings.h"
 #include "base/alloc.h"
+#include "base/json_file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "sched/disk_cache.h"
@@ -23,6 +24,8 @@
 void config_init(struct config *config)
 {
     *config = (struct config){
+        .given = or_abort(json_object()),
+        .admission = {.calls = 65536, .calls_per_key = 16384, .wait_ms = 10000},
         .io_memory = 1 * GIB,
         .cache_memory = 1 * GIB,
         .metadata_cache_memory = 512 * MIB,
@@ -50,7 +53,9 @@ void config_clear(struct config *config)
     for (size_t i = 0; i < config->strings.count; i++)
         free((char *)config->strings.items[i]);
     free(config->strings.items);
+    json_decref(config->given);
     free(config->databases);
+    free(config->host_names.items);
     free(config->allowed_prefixes.items);
     free(config->rpc_listen.items);
     free(config->http_listen.items);
@@ -63,48 +68,22 @@ static const char *working_directory(struct config *config)
     return directory != NULL ? config_keep(config, directory) : "/";
 }
 
-static bool read_file(const char *path, struct buffer *text, struct status *status)
-{
-    FILE *file = fopen(path, "rbe");
-    if (file != NULL)
-        text->size = fread(buffer_extend(text, MAX_FILE_SIZE + 1), 1, MAX_FILE_SIZE + 1, file);
-    bool failed = file == NULL || ferror(file);
-    if (failed)
-        status_set_errno(status, errno, "cannot read it");
-    if (file != NULL)
-        fclose(file);
-    return !failed && (text->size <= MAX_FILE_SIZE ||
-                       FAIL(status, STATUS_INVALID_ARGUMENT, "it is larger than 1 MiB"));
-}
-
-static json_t *parse_json(const struct buffer *text, struct status *status)
-{
-    static const char utf8_mark[] = "\xEF\xBB\xBF";
-    size_t skip = text->size >= 3 && memcmp(text->data, utf8_mark, 3) == 0 ? 3 : 0;
-    if (memchr(text->data, 0, text->size) != NULL) {
-        status_set(status, STATUS_INVALID_ARGUMENT, "it looks like UTF-16; save it as UTF-8");
-        return NULL;
-    }
-    json_error_t error;
-    json_t *json = json_loadb((const char *)text->data + skip, text->size - skip,
-                              JSON_REJECT_DUPLICATES, &error);
-    if (json == NULL) {
-        /* What jansson quotes after "near" may be a secret. */
-        const char *near = strstr(error.text, " near '");
-        status_set(status, STATUS_INVALID_ARGUMENT, "line %d, column %d: %.*s", error.line,
-                   error.column, near != NULL ? (int)(near - error.text) : (int)sizeof error.text,
-                   error.text);
-    }
-    return json;
-}
-
 bool config_load(struct config *config, const char *path, struct status *status)
 {
     struct buffer text = {0};
-    json_t *json = read_file(path, &text, status) ? parse_json(&text, status) : NULL;
+    json_t *json = json_file_read(path, MAX_FILE_SIZE, &text, status);
     char *absolute =
         path[0] == '/' ? xstrdup(path) : xasprintf("%s/%s", working_directory(config), path);
+    config->path = config_keep(config, xstrdup(absolute));
     bool loaded = json != NULL && settings_apply(config, json, dirname(absolute), status);
+    size_t line = 0;
+    if (!loaded && json != NULL) {
+        char *name = xstrndup(status->message, strcspn(status->message, ":"));
+        line = json_file_line_of(&text, name);
+        free(name);
+    }
+    if (line > 0)
+        status_prefix(status, "line %zu", line);
     if (!loaded)
         status_prefix(status, "%s", path);
     free(absolute);
@@ -232,5 +211,5 @@ bool config_finish(struct config *config, struct status *status)
         if (!check_readable(config, config->allowed_prefixes.items[i], "allowed_prefixes", status))
             return false;
     }
-    return true;
+    return exposure_check(config, status);
 }

@@ -1,10 +1,12 @@
 /* The daemon's settings: defaults, then the file, then the flags. */
 #pragma once
 
+#include <jansson.h>
 #include <stdint.h>
 
 #include "base/status.h"
 #include "net/tls.h"
+#include "service/admission.h"
 #include "service/service.h"
 #include "store/s3/s3.h"
 #include "table/catalog.h"
@@ -17,6 +19,9 @@ struct text_list {
 
 /* Owns its arrays, and its strings through `strings`. Paths are absolute. */
 struct config {
+    const char *path; /* of the file, or NULL */
+    json_t *given;    /* each setting that the file or a flag named, and its value there */
+
     const char *root;
     struct database *databases; /* after config_finish(), `root` is among them as "main" */
     size_t database_count;
@@ -27,6 +32,12 @@ struct config {
     struct text_list http_listen;
     struct tls_files tls; /* TLS is on if `tls.certificate` is set */
     uint64_t loops;
+
+    const char *keys_file; /* NULL: there are no keys */
+    struct text_list host_names;
+    bool insecure_no_keys;
+    bool insecure_no_tls;
+    struct admission_limits admission;
 
     uint64_t io_memory;
     uint64_t cache_memory;

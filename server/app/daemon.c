@@ -6,6 +6,7 @@
 #include "app/state_dir.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/metrics.h"
 #include "net/listeners.h"
 #include "rest/door.h"
@@ -81,10 +82,10 @@ static bool open_directories(struct daemon *daemon, struct status *status)
     return config->cache_disk == 0 || daemon->disk_cache != NULL;
 }
 
-static struct query_runner *new_query_runner(const struct daemon *daemon)
+static struct query_runner_options query_options(const struct daemon *daemon,
+                                                 const struct config *config)
 {
-    const struct config *config = daemon->config;
-    const struct query_runner_options options = {
+    return (struct query_runner_options){
         .limits = {.time = config->query_time_ms * MILLISECOND,
                    .memory = config->query_memory,
                    .spill = config->query_spill,
@@ -95,10 +96,39 @@ static struct query_runner *new_query_runner(const struct daemon *daemon)
         .max_stall = config->query_stall_ms * MILLISECOND,
         .spill_directory = daemon->spill_dir,
     };
-    return query_runner_new(&options, daemon->service.env.catalog);
 }
 
-static void start_service(struct daemon *daemon)
+static struct callers *new_callers(const struct config *config)
+{
+    return callers_new(&(struct callers_options){
+        .databases = config->databases,
+        .database_count = config->database_count,
+        .allowed_prefixes = config->allowed_prefixes.items,
+        .allowed_prefix_count = config->allowed_prefixes.count,
+        .state_dir = config->state_dir,
+        .limits = config->admission,
+    });
+}
+
+static bool read_keys(const struct config *config, struct key_list *keys, struct status *status)
+{
+    if (config->keys_file == NULL || key_file_read(config->keys_file, keys, status))
+        return true;
+    status_prefix(status, "keys_file");
+    return false;
+}
+
+/* Empties `keys`. */
+static void use_keys(struct daemon *daemon, const struct config *config, struct key_list *keys)
+{
+    if (config->keys_file == NULL)
+        return;
+    log_write(keys->count > 0 ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "API keys in force: %zu",
+              keys->count);
+    callers_set_keys(daemon->service.callers, keys);
+}
+
+static void start_service(struct daemon *daemon, struct key_list *keys)
 {
     const struct config *config = daemon->config;
     const struct sched_options sched_options = {.io_memory = config->io_memory,
@@ -119,10 +149,12 @@ static void start_service(struct daemon *daemon)
     env->workers = workers_new("blobd-table", TABLE_WORKERS);
     env->sched = sched_new(&sched_options, daemon->loops, daemon->disk_workers);
     env->catalog = catalog_new(&catalog_options, daemon->storage, env->sched, env->workers);
-    service->callers = callers_new(
-        &(struct callers_options){config->databases, config->database_count,
-                                  config->allowed_prefixes.items, config->allowed_prefixes.count});
-    service->queries = new_query_runner(daemon);
+    service->callers = new_callers(config);
+    service->host_names = config->host_names.items;
+    service->host_name_count = config->host_names.count;
+    use_keys(daemon, config, keys);
+    const struct query_runner_options for_queries = query_options(daemon, config);
+    service->queries = query_runner_new(&for_queries, env->catalog);
     service->limits = config->limits;
     service->request_memory.limit = config->request_memory;
     service->started_at = clock_now();
@@ -150,7 +182,10 @@ static bool open_doors(struct daemon *daemon, struct status *status)
 bool daemon_check(const struct config *config, struct status *status)
 {
     struct daemon *daemon = new_daemon(config);
-    bool valid = start_storage(daemon, 0, status); /* the directories need not exist yet */
+    struct key_list keys = {0};
+    /* The state and cache directories need not exist yet. */
+    bool valid = read_keys(config, &keys, status) && start_storage(daemon, 0, status);
+    key_list_clear(&keys);
     daemon_stop(daemon);
     return valid;
 }
@@ -158,13 +193,35 @@ bool daemon_check(const struct config *config, struct status *status)
 struct daemon *daemon_start(const struct config *config, struct status *status)
 {
     struct daemon *daemon = new_daemon(config);
-    if (open_directories(daemon, status) && start_storage(daemon, 2, status)) {
-        start_service(daemon);
+    struct key_list keys = {0};
+    if (read_keys(config, &keys, status) && open_directories(daemon, status) &&
+        start_storage(daemon, 2, status)) {
+        start_service(daemon, &keys);
         if (open_doors(daemon, status))
             return daemon;
     }
+    key_list_clear(&keys);
     daemon_stop(daemon);
     return NULL;
+}
+
+bool daemon_reload(struct daemon *daemon, const struct config *fresh, struct status *status)
+{
+    struct service *service = &daemon->service;
+    struct key_list keys = {0};
+    if (fresh->keys_file == NULL && callers_have_keys(service->callers))
+        return FAIL(status, STATUS_FAILED_PRECONDITION,
+                    "keys_file is gone, and only a restart turns keys off");
+    if (!read_keys(fresh, &keys, status))
+        return false;
+
+    /* Nothing fails from here on. */
+    use_keys(daemon, fresh, &keys);
+    callers_set_limits(service->callers, &fresh->admission);
+    service_set_limits(service, &fresh->limits, fresh->request_memory);
+    const struct query_runner_options for_queries = query_options(daemon, fresh);
+    query_runner_set_limits(service->queries, &for_queries);
+    return true;
 }
 
 uint64_t daemon_tick(struct daemon *daemon)

@@ -2,15 +2,19 @@
 
 #include <stdlib.h>
 
+#include "base/alloc.h"
+#include "base/nearest.h"
+
 const char USAGE[] =
     "Usage: blobd --root DIR|s3://BUCKET/PREFIX [OPTION]...\n"
     "Serves byte ranges of the blobs in Lance tables. Table t is ROOT/t.lance.\n"
     "\n"
     "  --root LOCATION        the database main\n"
     "  --config FILE          JSON settings; flags override them\n"
-    "  --rpc-listen ADDRESS   HOST:PORT on loopback, or unix:PATH; may be repeated\n"
+    "  --rpc-listen ADDRESS   HOST:PORT or unix:PATH; may be repeated\n"
     "                         (default 127.0.0.1:7461)\n"
     "  --http-listen ADDRESS  the same, for LanceDB clients (default 127.0.0.1:7460)\n"
+    "  --keys-file FILE       API keys, made by `blobctl key` (default: none are needed)\n"
     "  --state-dir DIR        (default $STATE_DIRECTORY, else $XDG_STATE_HOME/blobd)\n"
     "  --io-memory SIZE       the most payload in flight (default 1GiB)\n"
     "  --cache-memory SIZE    memory cache for S3 (default 1GiB; 0 for none)\n"
@@ -20,12 +24,14 @@ const char USAGE[] =
     "  --version              print the version and exit\n"
     "  -h, --help             print this and exit\n"
     "\n"
-    "A SIZE looks like 512MiB, 4GiB or 0. S3 settings also come from the usual AWS_* variables.\n";
+    "A SIZE looks like 512MiB, 4GiB or 0. S3 settings also come from the usual AWS_* variables.\n"
+    "An address beyond loopback needs keys and TLS. SIGHUP reloads keys, certificates and "
+    "limits.\n";
 
 /* The first names the file; each of the others is the setting of the same name. */
 static const char *const VALUE_FLAGS[] = {
     "--config",    "--root",         "--rpc-listen", "--http-listen", "--state-dir",
-    "--io-memory", "--cache-memory", "--cache-disk", "--cache-dir",
+    "--io-memory", "--cache-memory", "--cache-disk", "--cache-dir",   "--keys-file",
 };
 
 static bool is_command(const char *argument, enum command *command)
@@ -46,6 +52,20 @@ static bool is_command(const char *argument, enum command *command)
     return false;
 }
 
+static bool refuse_unknown(const char *argument, struct status *status)
+{
+    struct nearest nearest = {0};
+    char *flag = xstrndup(argument, strcspn(argument, "="));
+    for (size_t i = 0; i < COUNT_OF(VALUE_FLAGS); i++)
+        nearest_offer(&nearest, flag, VALUE_FLAGS[i], VALUE_FLAGS[i]);
+    free(flag);
+    if (nearest.answer[0] == '\0')
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "unknown argument '%s'; see blobd --help",
+                    argument);
+    return FAIL(status, STATUS_INVALID_ARGUMENT, "unknown argument '%s'; did you mean %s?",
+                argument, nearest.answer);
+}
+
 static bool collect(int argc, char **argv, struct text_list *values, enum command *command,
                     struct status *status)
 {
@@ -59,8 +79,7 @@ static bool collect(int argc, char **argv, struct text_list *values, enum comman
                                                 memcmp(argument, VALUE_FLAGS[flag], length) != 0))
             flag++;
         if (flag == COUNT_OF(VALUE_FLAGS))
-            return FAIL(status, STATUS_INVALID_ARGUMENT, "unknown argument '%s'; see blobd --help",
-                        argument);
+            return refuse_unknown(argument, status);
         if (argument[length] != '=' && i + 1 == argc)
             return FAIL(status, STATUS_INVALID_ARGUMENT, "%s needs a value", argument);
         text_list_add(&values[flag], argument[length] == '=' ? argument + length + 1 : argv[++i]);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/key_file.h"
+#include "base/nearest.h"
 #include "base/text.h"
 #include "net/address.h"
 #include "sched/sched.h"
@@ -130,6 +132,11 @@ static bool parse_list(const struct assignment *to, json_t *value,
     return true;
 }
 
+static bool parse_texts(const struct assignment *to, json_t *value)
+{
+    return parse_list(to, value, parse_text);
+}
+
 static bool parse_locations(const struct assignment *to, json_t *value)
 {
     return parse_list(to, value, parse_location);
@@ -179,6 +186,10 @@ static const struct setting SETTINGS[] = {
     {"cache_dir", parse_directory, AT(cache_dir), 0, 0},
     {"rpc_listen", parse_addresses, AT(rpc_listen), 0, 0},
     {"http_listen", parse_addresses, AT(http_listen), 0, 0},
+    {"keys_file", parse_directory, AT(keys_file), 0, 0},
+    {"host_names", parse_texts, AT(host_names), 0, 0},
+    {"insecure.no_keys", parse_switch, AT(insecure_no_keys), 0, 0},
+    {"insecure.no_tls", parse_switch, AT(insecure_no_tls), 0, 0},
     {"loops", parse_count, AT(loops), 1, 1024},
     {"io_memory", parse_size, AT(io_memory), SCHED_MIN_IO_MEMORY, HUGE_SIZE},
     {"cache_memory", parse_size, AT(cache_memory), 0, HUGE_SIZE},
@@ -188,6 +199,9 @@ static const struct setting SETTINGS[] = {
     {"limits.ranges_per_request", parse_count, AT(limits.ranges_per_request), 1, INT32_MAX},
     {"limits.request_size", parse_size, AT(limits.request_size), KIB, INT32_MAX},
     {"limits.request_memory", parse_size, AT(request_memory), MIB, HUGE_SIZE},
+    {"limits.calls", parse_count, AT(admission.calls), 1, KEY_MAX_CALLS},
+    {"limits.calls_per_key", parse_count, AT(admission.calls_per_key), 1, KEY_MAX_CALLS},
+    {"limits.call_wait_ms", parse_count, AT(admission.wait_ms), 0, DAY_MS},
     {"limits.calls_per_connection", parse_count, AT(limits.calls_per_connection), 1, 65536},
     {"limits.open_files", parse_count, AT(open_files), 1, 16384},
     {"limits.queries", parse_count, AT(queries), 1, 1024},
@@ -219,6 +233,37 @@ static const struct setting SETTINGS[] = {
     {"s3.max_get_size", parse_size, AT(s3_max_get_size), 1, GIB},
 };
 
+static bool is_section(const char *name)
+{
+    size_t length = strlen(name);
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
+        if (strncmp(SETTINGS[i].name, name, length) == 0 && SETTINGS[i].name[length] == '.')
+            return true;
+    }
+    return false;
+}
+
+/* The name may be a misspelt setting or section, or a setting in the wrong section. */
+static bool refuse_unknown(const char *name, struct status *status)
+{
+    struct nearest nearest = {0};
+    const char *last = strrchr(name, '.') != NULL ? strrchr(name, '.') + 1 : name;
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
+        nearest_offer(&nearest, name, SETTINGS[i].name, SETTINGS[i].name);
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
+        const char *known = SETTINGS[i].name;
+        const char *dot = strchr(known, '.');
+        char *section = xstrndup(known, strcspn(known, "."));
+        nearest_offer(&nearest, last, dot != NULL ? dot + 1 : known, known);
+        nearest_offer(&nearest, name, section, section);
+        free(section);
+    }
+    if (nearest.answer[0] == '\0')
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "%s: there is no such setting", name);
+    return FAIL(status, STATUS_INVALID_ARGUMENT, "%s: there is no such setting; did you mean %s?",
+                name, nearest.answer);
+}
+
 static bool apply_one(struct config *config, const char *name, json_t *value, const char *directory,
                       struct status *status)
 {
@@ -228,12 +273,13 @@ static bool apply_one(struct config *config, const char *name, json_t *value, co
             continue;
         const struct assignment to = {config, directory, setting, (char *)config + setting->offset,
                                       status};
+        json_object_set(config->given, name, value);
         if (setting->parse(&to, value))
             return true;
         status_prefix(status, "%s", name);
         return false;
     }
-    return FAIL(status, STATUS_INVALID_ARGUMENT, "%s: there is no such setting", name);
+    return refuse_unknown(name, status);
 }
 
 static bool apply_section(struct config *config, const char *section, json_t *settings,
@@ -261,9 +307,30 @@ bool settings_apply(struct config *config, json_t *settings, const char *directo
     const char *key;
     json_t *value;
     json_object_foreach (settings, key, value) {
-        bool is_section = strcmp(key, "limits") == 0 || strcmp(key, "s3") == 0 || strcmp(key, "tls") == 0;
-        if (!(is_section ? apply_section : apply_one)(config, key, value, directory, status))
+        if (!(is_section(key) ? apply_section : apply_one)(config, key, value, directory, status))
             return false;
     }
     return true;
+}
+
+static bool is_same(const struct setting *setting, const struct config *a, const struct config *b)
+{
+    /* Numbers and switches are the same however they are spelled, or left to their default. */
+    size_t size = setting->parse == parse_switch ? sizeof(bool) : sizeof(uint64_t);
+    if (setting->parse == parse_count || setting->parse == parse_size ||
+        setting->parse == parse_switch)
+        return memcmp((const char *)a + setting->offset, (const char *)b + setting->offset, size) ==
+               0;
+    const json_t *in_a = json_object_get(a->given, setting->name);
+    const json_t *in_b = json_object_get(b->given, setting->name);
+    return in_a == in_b || json_equal(in_a, in_b);
+}
+
+void settings_compare(const struct config *a, const struct config *b,
+                      void (*note)(const char *name))
+{
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
+        if (!is_same(&SETTINGS[i], a, b))
+            note(SETTINGS[i].name);
+    }
 }

@@ -10,5 +10,9 @@
 bool settings_apply(struct config *config, json_t *settings, const char *directory,
                     struct status *status);
 
+/* Names each setting that differs between the two. */
+void settings_compare(const struct config *a, const struct config *b,
+                      void (*note)(const char *name));
+
 /* Adopts `text` for as long as the configuration lives, and returns it. */
 const char *config_keep(struct config *config, char *text);

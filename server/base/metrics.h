@@ -6,6 +6,9 @@
 #define METRICS(X)                                                                                 \
     X(CONNECTIONS, "connections")                                                                  \
     X(CALLS, "calls")                                                                              \
+    X(CALLS_WAITING, "calls_waiting")                                                              \
+    X(CALLS_REFUSED, "calls_refused_total")                                                        \
+    X(CALLS_UNAUTHENTICATED, "calls_unauthenticated_total")                                        \
     X(READS, "reads_total")                                                                        \
     X(READS_FAILED, "reads_failed_total")                                                          \
     X(RANGES, "ranges_total")                                                                      \

@@ -10,7 +10,7 @@
 #define QUOTA_SMALL_REQUEST (256 * KIB)
 
 struct quota {
-    uint64_t limit;
+    _Atomic uint64_t limit; /* may be changed at any time */
     atomic_uint_fast64_t used;
     atomic_uint_fast64_t refusals; /* how often STATUS_BUSY has been the answer */
 };

@@ -23,27 +23,37 @@ static bool parse_unix(const char *path, struct address *address, struct status 
     return true;
 }
 
-static bool parse_loopback(const char *host, uint16_t port, struct address *address)
+static bool parse_host(const char *host, uint16_t port, struct address *address)
 {
     struct sockaddr_in *v4 = (struct sockaddr_in *)&address->storage;
     struct sockaddr_in6 *v6 = (struct sockaddr_in6 *)&address->storage;
-    if (strcmp(host, "[::1]") == 0) {
-        *v6 = (struct sockaddr_in6){
-            .sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = in6addr_loopback};
+    if (host[0] == '[' && text_ends_with(host, "]")) {
+        *v6 = (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = htons(port)};
         address->length = sizeof *v6;
-        return true;
+        char *inside = xstrndup(host + 1, strlen(host) - 2);
+        bool parsed = inet_pton(AF_INET6, inside, &v6->sin6_addr) == 1;
+        free(inside);
+        return parsed;
     }
     *v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port)};
     address->length = sizeof *v4;
-    return inet_pton(AF_INET, strcmp(host, "localhost") == 0 ? "127.0.0.1" : host, &v4->sin_addr) ==
-               1 &&
-           ntohl(v4->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    const char *number = strcmp(host, "localhost") == 0 ? "127.0.0.1" : host;
+    return inet_pton(AF_INET, number, &v4->sin_addr) == 1;
 }
 
-bool address_host_is_loopback(const char *host)
+bool address_is_host(const char *host)
 {
     struct address address;
-    return parse_loopback(host, 0, &address);
+    return parse_host(host, 0, &address);
+}
+
+bool address_is_local(const struct address *address)
+{
+    const struct sockaddr_in *v4 = (const struct sockaddr_in *)&address->storage;
+    const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)&address->storage;
+    if (address->storage.ss_family == AF_INET)
+        return ntohl(v4->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    return address->storage.ss_family == AF_UNIX || IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
 }
 
 bool address_parse(const char *text, struct address *address, struct status *status)
@@ -60,12 +70,12 @@ bool address_parse(const char *text, struct address *address, struct status *sta
         return FAIL(status, STATUS_INVALID_ARGUMENT, "'%s' is neither HOST:PORT nor unix:PATH",
                     text);
     char *host = xstrndup(text, (size_t)(colon - text));
-    bool loopback = parse_loopback(host, (uint16_t)port, address);
+    bool parsed = parse_host(host, (uint16_t)port, address);
     free(host);
-    return loopback || FAIL(status, STATUS_INVALID_ARGUMENT,
-                            "'%s' is not a loopback address; blobd has no authentication, so it "
-                            "listens only on 127.0.0.0/8, [::1] and Unix sockets",
-                            text);
+    return parsed || FAIL(status, STATUS_INVALID_ARGUMENT,
+                          "the host in '%s' must be localhost or an IP address, such as 0.0.0.0 or "
+                          "[::] for every interface",
+                          text);
 }
 
 const char *address_unix_path(const struct address *address)

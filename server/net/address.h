@@ -11,11 +11,13 @@ struct address {
     bool is_plain; /* never speaks TLS: a Unix socket, or written as plain://HOST:PORT */
 };
 
-/* Refuses any host but a loopback address or "localhost": there is no authentication. */
+/* The host is an IP address or "localhost": no name is looked up. */
 bool address_parse(const char *text, struct address *address, struct status *status);
 
-/* A host as address_parse() takes it, without the port. */
-bool address_host_is_loopback(const char *host);
+/* Whether address_parse() takes this host, given without a port. */
+bool address_is_host(const char *host);
+/* Loopback or a Unix socket. */
+bool address_is_local(const struct address *address);
 
 /* The caller frees the text. */
 char *address_format(const struct address *address);

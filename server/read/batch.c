@@ -143,7 +143,10 @@ static bool resolve_request(struct batch *batch, struct blob_cursor *cursor, siz
 
 static struct blob_cursor *new_cursor(const struct batch *batch, enum wait_mode mode)
 {
-    return blob_cursor_new(batch->result.snapshot, batch->column, batch->request.detail, mode);
+    struct blob_cursor *cursor =
+        blob_cursor_new(batch->result.snapshot, batch->column, batch->request.detail, mode);
+    blob_cursor_set_guard(cursor, batch->request.guard);
+    return cursor;
 }
 
 static bool still_matters(const struct batch *batch, size_t index)
@@ -179,7 +182,9 @@ static bool open_and_resolve_cached(struct batch *batch, enum wait_mode mode)
     if (snapshot == NULL && status.code == STATUS_WOULD_BLOCK)
         return false;
     batch->result.snapshot = snapshot;
-    if (snapshot != NULL)
+    const struct read_guard *guard = &request->guard;
+    if (snapshot != NULL &&
+        (guard->check_snapshot == NULL || guard->check_snapshot(guard->context, snapshot, &status)))
         batch->column = snapshot_blob_column(snapshot, request->column, &status);
     if (batch->column != NULL)
         resolve_cached(batch);

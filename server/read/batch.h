@@ -29,6 +29,7 @@ struct batch_request {
     size_t to_end_count;
     enum blob_detail detail;
     bool per_request_errors;
+    struct read_guard guard;
 };
 
 struct request_failure {

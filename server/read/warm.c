@@ -121,7 +121,7 @@ static void step(struct task *task)
 }
 
 struct warm *warm_start(const struct read_env *env, const struct table_ref *table,
-                        const char *column, struct quota_charge *charge,
+                        const char *column, struct read_guard guard, struct quota_charge *charge,
                         void (*notify)(void *context), void *context)
 {
     struct warm *warm = NEW(struct warm);
@@ -136,7 +136,8 @@ struct warm *warm_start(const struct read_env *env, const struct table_ref *tabl
                                            .column = column,
                                            .selector = ROW_BY_INDEX,
                                            .rows = warm->rows,
-                                           .detail = BLOB_WITH_OBJECT};
+                                           .detail = BLOB_WITH_OBJECT,
+                                           .guard = guard};
     start_batch(warm);
     return warm;
 }

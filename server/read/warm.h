@@ -17,7 +17,7 @@ struct warm;
 /* Borrows its arguments. `notify` runs later, on this loop, whenever there is progress; the last
  * time, and only then, `is_over` is set. */
 struct warm *warm_start(const struct read_env *env, const struct table_ref *table,
-                        const char *column, struct quota_charge *charge,
+                        const char *column, struct read_guard guard, struct quota_charge *charge,
                         void (*notify)(void *context), void *context);
 /* Makes the end come sooner. */
 void warm_cancel(struct warm *warm);

@@ -10,7 +10,6 @@ struct exchange *exchange_new(struct session *session)
     struct exchange *exchange = NEW(struct exchange);
     exchange->refs = 1;
     exchange->service = session->service;
-    exchange->caller = caller_named(session->service->callers, "", &(struct status){0});
     exchange->loop = loop_current();
     exchange->session = session;
     exchange->charge.quota = &session->service->request_memory;
@@ -42,6 +41,7 @@ void exchange_unref(struct exchange *exchange)
     snapshot_unref(exchange->question.snapshot);
     free(exchange->answer);
     free(exchange->failure);
+    admission_leave(&exchange->ticket);
     caller_unref(exchange->caller);
     buffer_clear(&exchange->head);
     buffer_clear(&exchange->body);

@@ -1,5 +1,6 @@
 #include "rest/headers.h"
 
+#include <arpa/inet.h>
 #include <string.h>
 #include <strings.h>
 #include <time.h>
@@ -65,9 +66,9 @@ bool etag_list_has(const char *header, const char *etag, enum etag_comparison co
     }
 }
 
-bool host_is_loopback(const char *header)
+bool host_needs_no_dns(const char *header)
 {
-    char host[sizeof "255.255.255.255"];
+    char host[INET6_ADDRSTRLEN + 2];
     size_t length = header[0] == '[' ? strcspn(header, "]") + 1 : strcspn(header, ":");
     if (length >= sizeof host || length > strlen(header))
         return false;
@@ -75,7 +76,7 @@ bool host_is_loopback(const char *header)
     if (port[0] != '\0' && (port[0] != ':' || port[1 + strspn(port + 1, DIGITS)] != '\0'))
         return false;
     *(char *)mempcpy(host, header, length) = '\0';
-    return address_host_is_loopback(host);
+    return address_is_host(host);
 }
 
 /* Exactly `digits` of them, and then one of `separators`, if any are given. */

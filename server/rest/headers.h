@@ -16,8 +16,8 @@ enum etag_comparison { ETAG_STRONG, ETAG_WEAK };
 /* Whether an If-Match or If-None-Match header covers `etag`, which is strong and has its quotes. */
 bool etag_list_has(const char *header, const char *etag, enum etag_comparison comparison);
 
-/* Whether a Host header names this machine in a way that no DNS server has a say in. */
-bool host_is_loopback(const char *header);
+/* Whether a Host header is "localhost" or an IP address, which no DNS server has a say in. */
+bool host_needs_no_dns(const char *header);
 
 /* RFC 3339 to microseconds since 1970, rounded up. */
 bool timestamp_parse(const char *text, int64_t *micros);

@@ -12,11 +12,12 @@
 #include "rest/session.h"
 
 /* The first two tell LanceDB that the blob routes and fetch_blob_ranges are here. The rest keep a
- * browser from running what it is sent, or showing an old copy. */
+ * browser from running what it is sent, handing it to a page, or showing an old copy. */
 static const char COMMON_HEADERS[] = "phalanx-version: 0.5.0\r\n"
                                      "x-lancedb-blob-ranges: 1\r\n"
                                      "x-content-type-options: nosniff\r\n"
                                      "content-security-policy: default-src 'none'; sandbox\r\n"
+                                     "cross-origin-resource-policy: same-origin\r\n"
                                      "cache-control: no-cache\r\n";
 
 static void emit(struct exchange *exchange, const void *data, size_t size)
@@ -37,8 +38,14 @@ void reply_produce(struct exchange *exchange)
     if (exchange->pending.size > 0)
         emit(exchange, exchange->pending.data, exchange->pending.size);
     buffer_clear(&exchange->pending);
-    if (exchange->handler != NULL && exchange->reply_state < REPLY_ENDED)
+    if (exchange->handler == NULL || exchange->reply_state >= REPLY_ENDED)
+        return;
+    /* A long reply does not outlast its key. */
+    struct status status;
+    if (caller_check_valid(exchange->caller, &status))
         exchange->handler->proceed(exchange->handler_state);
+    else
+        reply_fail(exchange, &status);
 }
 
 void reply_continue(struct exchange *exchange)
@@ -174,7 +181,10 @@ void reply_json(struct exchange *exchange, int http_status, const char *text)
 
 void reply_refuse(struct exchange *exchange, int http_status, const char *message)
 {
-    char *printable = text_printable(message);
+    char shown[STATUS_MESSAGE_SIZE];
+    snprintf(shown, sizeof shown, "%s", message);
+    caller_hide_locations(exchange->caller, shown);
+    char *printable = text_printable(shown);
     json_t *body = or_abort(json_pack("{ss}", "error", printable));
     char *text = or_abort(json_dumps(body, JSON_COMPACT));
     reply_json(exchange, http_status, text);
@@ -191,6 +201,8 @@ static int http_status_of(enum status_code code)
     case STATUS_OUT_OF_RANGE:
     case STATUS_FAILED_PRECONDITION:
         return HTTP_STATUS_BAD_REQUEST;
+    case STATUS_UNAUTHENTICATED:
+        return HTTP_STATUS_UNAUTHORIZED;
     case STATUS_PERMISSION_DENIED:
         return HTTP_STATUS_FORBIDDEN;
     case STATUS_NOT_FOUND:
@@ -215,6 +227,8 @@ void reply_fail(struct exchange *exchange, const struct status *status)
 {
     if (exchange->reply_state == REPLY_NOT_BEGUN) {
         exchange->reply_headers.size = 0;
+        if (status->code == STATUS_UNAUTHENTICATED)
+            reply_header(exchange, "www-authenticate", "Bearer realm=\"blobd\"");
         reply_refuse(exchange, http_status_of(status->code), status->message);
     } else if (exchange->reply_state == REPLY_BODY) {
         log_warning("broke off an HTTP reply: %s", status->message);

@@ -36,24 +36,6 @@ void receive_head_part(struct exchange *exchange, enum request_state part, const
         buffer_append(head, text, size);
 }
 
-/* With no keys, being on this machine is what lets a client in, and a web page is on it too. A page
- * can reach us under a name of its own that resolves to loopback, which shows in Host, or under
- * ours, which shows in Origin whenever its script could read the reply or send a body. */
-static bool check_not_from_page(const struct exchange *exchange, struct status *status)
-{
-    const char *host = exchange_header(exchange, "host");
-    if (host == NULL && !exchange->is_http_1_0)
-        return FAIL(status, STATUS_INVALID_ARGUMENT, "the request has no Host header");
-    if (host != NULL && !host_is_loopback(host))
-        return FAIL(status, STATUS_PERMISSION_DENIED,
-                    "blobd has no authentication, so it answers only as localhost or a loopback "
-                    "address, not as '%.300s'",
-                    host);
-    return exchange_header(exchange, "origin") == NULL ||
-           FAIL(status, STATUS_PERMISSION_DENIED,
-                "blobd has no authentication, so it does not answer the scripts of web pages");
-}
-
 static bool check_absent(const struct exchange *exchange, const char *name, const char *harmless,
                          struct status *status)
 {
@@ -161,7 +143,7 @@ void receive_head_end(struct exchange *exchange, const http_parser *parser)
 
     struct target target;
     struct status status;
-    if (!check_not_from_page(exchange, &status) ||
+    if (!gate_pass(exchange, parser->method == HTTP_POST, &status) ||
         !target_parse((char *)exchange->head.data, &target, &status)) {
         reply_fail(exchange, &status);
         return;
@@ -238,10 +220,9 @@ static void work(struct task *task)
     loop_post(exchange->loop, task);
 }
 
-void receive_end(struct exchange *exchange)
+static void dispatch(struct exchange *exchange)
 {
     struct status status;
-    exchange->request_state = REQUEST_ENDED;
     if (exchange->route->answer != NULL || exchange->body.size > MAX_DECODED_ON_LOOP) {
         exchange_ref(exchange);
         exchange->failure = NEW(struct status);
@@ -252,4 +233,20 @@ void receive_end(struct exchange *exchange)
     } else {
         reply_fail(exchange, &status);
     }
+}
+
+static void on_turn(struct ticket *ticket, const struct status *refusal)
+{
+    struct exchange *exchange = CONTAINER_OF(ticket, struct exchange, ticket);
+    if (refusal != NULL)
+        reply_fail(exchange, refusal);
+    else if (exchange->reply_state == REPLY_NOT_BEGUN)
+        dispatch(exchange);
+}
+
+void receive_end(struct exchange *exchange)
+{
+    exchange->request_state = REQUEST_ENDED;
+    if (caller_admit(exchange->caller, &exchange->ticket, on_turn))
+        dispatch(exchange);
 }

@@ -1,4 +1,4 @@
-/* The inside of a connection and its exchange. For door.c, exchange.c, request.c and reply.c only.
+/* The inside of a connection and its exchange. Not for the routes.
  *
  * 1. A connection has one exchange at a time. What arrives after its request waits in `backlog`.
  * 2. An exchange has one reference from its session, given up once all of the reply has left or the
@@ -11,6 +11,7 @@
 #include "net/connection.h"
 #include "rest/exchange.h"
 #include "rest/target.h"
+#include "service/callers.h"
 
 struct session {
     struct service *service;
@@ -35,6 +36,7 @@ struct exchange {
     struct loop *loop;
     struct session *session; /* NULL once the exchange is over */
     struct quota_charge charge;
+    struct ticket ticket;
 
     /* The request. */
     enum request_state request_state;
@@ -68,6 +70,11 @@ struct exchange {
 struct exchange *exchange_new(struct session *session);
 /* Gives up the session's reference. */
 void exchange_end(struct exchange *exchange);
+
+/* gate.c */
+
+/* Gives the exchange its caller, from the head alone. */
+bool gate_pass(struct exchange *exchange, bool is_post, struct status *status);
 
 /* request.c. Any of these may reply, after which no more of them are called. */
 

@@ -23,12 +23,16 @@ struct blob_call {
     size_t lengths_sent;
 };
 
-static Blobd__V1__Failure failure_message(size_t index, enum status_code code, const char *text)
+static Blobd__V1__Failure failure_message(const struct blob_call *blobs, size_t index,
+                                          enum status_code code, const char *text)
 {
     Blobd__V1__Failure failure = BLOBD__V1__FAILURE__INIT;
     failure.index = (uint32_t)index;
     failure.code = code;
-    failure.message = text_printable(text); /* a protobuf string must be UTF-8 */
+    struct status shown;
+    status_set(&shown, code, "%s", text);
+    caller_hide_locations(call_caller(blobs->call), shown.message);
+    failure.message = text_printable(shown.message); /* a protobuf string must be UTF-8 */
     return failure;
 }
 
@@ -56,7 +60,7 @@ static void send_lengths(struct blob_call *blobs, const struct batch_result *bat
         if (outcome->failure != NULL) {
             size_t slot = message.n_failures++;
             failures[slot] =
-                failure_message(index, outcome->failure->code, outcome->failure->message);
+                failure_message(blobs, index, outcome->failure->code, outcome->failure->message);
             failure_pointers[slot] = &failures[slot];
         }
     }
@@ -77,7 +81,7 @@ static void skip_failure(struct blob_call *blobs, const struct reader_failure *f
 {
     struct status status;
     batch_explain(blobs->batch, failure, &status);
-    Blobd__V1__Failure slot = failure_message(failure->range, status.code, status.message);
+    Blobd__V1__Failure slot = failure_message(blobs, failure->range, status.code, status.message);
     Blobd__V1__Failure *slots = &slot;
     Blobd__V1__ReadBlobsResponse message = BLOBD__V1__READ_BLOBS_RESPONSE__INIT;
     message.n_failures = 1;

@@ -10,7 +10,6 @@ struct call *call_new(struct session *session, int32_t stream_id)
     struct call *call = NEW(struct call);
     call->refs = 1;
     call->service = session->service;
-    call->caller = caller_named(session->service->callers, "", &(struct status){0});
     call->loop = loop_current();
     call->session = session;
     call->stream_id = stream_id;
@@ -50,6 +49,7 @@ void call_unref(struct call *call)
     buffer_clear(&call->pending);
     free(call->unknown_path);
     free(call->failure);
+    admission_leave(&call->ticket);
     caller_unref(call->caller);
     quota_refund(&call->charge, call->charge.bytes);
     free(call);

@@ -25,6 +25,13 @@ struct call_handler {
     void (*destroy)(void *state);
 };
 
+/* What a call needs before it starts. */
+enum entry {
+    ENTRY_KEY_AND_TURN,
+    ENTRY_KEY_ONLY, /* it costs little, and is wanted most under overload */
+    ENTRY_FREE,     /* it has no caller */
+};
+
 /* Exactly one of `start` and `answer` is set. The request lives as long as the call. */
 struct rpc_method {
     const char *path;
@@ -34,6 +41,7 @@ struct rpc_method {
     /* On a worker. Puts one message into `reply`, with wire_append_message(). */
     bool (*answer)(struct service *service, const struct caller *caller,
                    const ProtobufCMessage *request, struct buffer *reply, struct status *status);
+    enum entry entry;
 };
 
 /* NULL if there is none. */

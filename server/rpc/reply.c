@@ -33,6 +33,16 @@ static uint64_t ready_payload(struct call *call, uint64_t limit)
     return bytes;
 }
 
+/* A long reply does not outlast its key. */
+static void proceed(struct call *call)
+{
+    struct status status;
+    if (call->caller == NULL || caller_check_valid(call->caller, &status))
+        call->handler->proceed(call->handler_state);
+    else
+        call_fail(call, &status);
+}
+
 static ssize_t size_next_frame(nghttp2_session *http2, int32_t stream_id, uint8_t *unused,
                                size_t room, uint32_t *flags, nghttp2_data_source *source,
                                void *session)
@@ -42,7 +52,7 @@ static ssize_t size_next_frame(nghttp2_session *http2, int32_t stream_id, uint8_
     if (call->state == REPLY_STREAMING && call->handler != NULL && pending_size(call) == 0) {
         call->pending.size = 0;
         call->pending_sent = 0;
-        call->handler->proceed(call->handler_state);
+        proceed(call);
     }
     if (call->state == REPLY_ENDED)
         return NGHTTP2_ERR_DEFERRED;
@@ -127,7 +137,9 @@ void call_fail(struct call *call, const struct status *status)
     bool busy = status->code == STATUS_BUSY;
     char code[12];
     snprintf(code, sizeof code, "%d", (int)(busy ? STATUS_RESOURCE_EXHAUSTED : status->code));
-    char *message = wire_status_message(status->message);
+    struct status shown = *status;
+    caller_hide_locations(call->caller, shown.message);
+    char *message = wire_status_message(shown.message);
     enum { LEADING_HEADERS = 3 };
     const nghttp2_nv fields[] = {
         header(":status", "200"),

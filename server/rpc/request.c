@@ -9,6 +9,8 @@
 
 /* Decoding more than this would hold up the loop. */
 #define MAX_DECODED_ON_LOOP (128 * KIB)
+/* So that nobody can fill limits.request_memory without a key. */
+#define MAX_KEYLESS_REQUEST (1 * KIB)
 
 #define REFUSE(call, ...)                                                                          \
     do {                                                                                           \
@@ -49,15 +51,33 @@ void request_header(struct call *call, const char *name, const char *value, size
                         text_starts_with(value, "application/grpc;");
     } else if (strcmp(name, "grpc-timeout") == 0) {
         set_deadline(call, value, value_length);
+    } else if (strcmp(name, "origin") == 0 || strcmp(name, "sec-fetch-site") == 0) {
+        call->is_from_page = true;
+    } else {
+        credential_read_header(&call->credential, call->service->callers, name, value);
     }
+}
+
+static bool authenticate(struct call *call, struct status *status)
+{
+    if (call->method != NULL && call->method->entry == ENTRY_FREE)
+        return true;
+    call->caller = callers_authenticate(call->service->callers, &call->credential, status);
+    if (call->caller != NULL && call->is_from_page && !caller_has_key(call->caller))
+        return FAIL(status, STATUS_PERMISSION_DENIED,
+                    "blobd has no API keys, so it does not answer web pages");
+    return call->caller != NULL;
 }
 
 void request_headers_ended(struct call *call)
 {
+    struct status status;
     if (!call->is_post)
         reply_http_error(call, "405");
     else if (!call->is_grpc)
         reply_http_error(call, "415");
+    else if (!authenticate(call, &status))
+        call_fail(call, &status);
     else if (call->method == NULL)
         REFUSE(call, STATUS_UNIMPLEMENTED, "blobd has no method %s", call->unknown_path);
     else if (call->has_bad_timeout)
@@ -79,6 +99,8 @@ static bool accept_data(struct call *call, const uint8_t *data, size_t size, str
     size_t length = wire_message_length(body->data);
     if (body->data[0] != 0)
         return FAIL(status, STATUS_UNIMPLEMENTED, "blobd does not take compressed requests");
+    if (call->caller == NULL && length > MAX_KEYLESS_REQUEST)
+        return FAIL(status, STATUS_RESOURCE_EXHAUSTED, "the request is too large for this method");
     if (length > call->service->limits.request_size)
         return FAIL(status, STATUS_RESOURCE_EXHAUSTED,
                     "the request has %zu bytes, and limits.request_size is %" PRIu64, length,
@@ -167,17 +189,10 @@ static void work(struct task *task)
     loop_post(call->loop, task);
 }
 
-void request_ended(struct call *call)
+static void dispatch(struct call *call)
 {
-    const struct buffer *body = &call->body;
     struct status status;
-    call->has_whole_request = true;
-    if (call->state != REPLY_NOT_STARTED)
-        return;
-    if (body->size < WIRE_PREFIX_SIZE ||
-        body->size < WIRE_PREFIX_SIZE + (size_t)wire_message_length(body->data)) {
-        REFUSE(call, STATUS_INVALID_ARGUMENT, "the request ended before its message did");
-    } else if (call->method->answer != NULL || body->size > MAX_DECODED_ON_LOOP) {
+    if (call->method->answer != NULL || call->body.size > MAX_DECODED_ON_LOOP) {
         call_ref(call);
         call->failure = NEW(struct status);
         call->task.run = work;
@@ -187,4 +202,27 @@ void request_ended(struct call *call)
     } else {
         call_fail(call, &status);
     }
+}
+
+static void on_turn(struct ticket *ticket, const struct status *refusal)
+{
+    struct call *call = CONTAINER_OF(ticket, struct call, ticket);
+    if (refusal != NULL)
+        call_fail(call, refusal);
+    else if (call->state == REPLY_NOT_STARTED)
+        dispatch(call);
+}
+
+void request_ended(struct call *call)
+{
+    const struct buffer *body = &call->body;
+    call->has_whole_request = true;
+    if (call->state != REPLY_NOT_STARTED)
+        return;
+    if (body->size < WIRE_PREFIX_SIZE ||
+        body->size < WIRE_PREFIX_SIZE + (size_t)wire_message_length(body->data))
+        REFUSE(call, STATUS_INVALID_ARGUMENT, "the request ended before its message did");
+    else if (call->method->entry != ENTRY_KEY_AND_TURN ||
+             caller_admit(call->caller, &call->ticket, on_turn))
+        dispatch(call);
 }

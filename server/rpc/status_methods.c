@@ -1,7 +1,6 @@
 /* GetStatus and grpc.health.v1. They answer on the loop, so they work while storage hangs. */
 #include <stdlib.h>
 
-#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/metrics.h"
 #include "health/health.pb-c.h"
@@ -18,21 +17,20 @@ static void get_status(struct call *call, const ProtobufCMessage *request)
     response.version = BLOBD_VERSION;
     response.uptime_seconds = (clock_now() - service->started_at) / SECOND;
 
-    const struct database *databases =
-        catalog_databases(service->env.catalog, &response.n_databases);
-    response.databases = xcalloc(response.n_databases, sizeof(char *));
-    for (size_t i = 0; i < response.n_databases; i++)
-        response.databases[i] = (char *)databases[i].name;
+    struct name_list databases;
+    service_list_databases(service, call_caller(call), &databases);
+    response.databases = databases.names;
+    response.n_databases = databases.count;
 
     service_publish_metrics(service);
-    response.n_metrics = METRIC_COUNT;
-    response.metrics = new_messages(&blobd__v1__metric__descriptor, METRIC_COUNT);
-    for (size_t i = 0; i < METRIC_COUNT; i++) {
+    response.n_metrics = service_may_see_metrics(call_caller(call)) ? METRIC_COUNT : 0;
+    response.metrics = new_messages(&blobd__v1__metric__descriptor, response.n_metrics);
+    for (size_t i = 0; i < response.n_metrics; i++) {
         response.metrics[i]->name = (char *)metric_name((enum metric)i);
         response.metrics[i]->value = metric_get((enum metric)i);
     }
     wire_append_message(call_reply(call), &response.base);
-    free(response.databases);
+    name_list_clear(&databases);
     free(response.metrics);
     call_succeed(call);
 }
@@ -67,13 +65,14 @@ static void watch_health(struct call *call, const ProtobufCMessage *request)
     call_wake(call);
 }
 
-const struct rpc_method get_status_method = {
-    "/" BLOB_SERVICE "/GetStatus", &blobd__v1__get_status_request__descriptor, .start = get_status};
+const struct rpc_method get_status_method = {"/" BLOB_SERVICE "/GetStatus",
+                                             &blobd__v1__get_status_request__descriptor,
+                                             .start = get_status, .entry = ENTRY_KEY_ONLY};
 
 const struct rpc_method health_check_method = {"/grpc.health.v1.Health/Check",
                                                &grpc__health__v1__health_check_request__descriptor,
-                                               .start = check_health};
+                                               .start = check_health, .entry = ENTRY_FREE};
 
 const struct rpc_method health_watch_method = {"/grpc.health.v1.Health/Watch",
                                                &grpc__health__v1__health_check_request__descriptor,
-                                               .start = watch_health};
+                                               .start = watch_health, .entry = ENTRY_FREE};

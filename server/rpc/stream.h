@@ -8,6 +8,7 @@
 
 #include "net/connection.h"
 #include "rpc/call.h"
+#include "service/callers.h"
 
 struct session {
     struct service *service;
@@ -40,11 +41,14 @@ struct call {
     struct list link;
     int32_t stream_id;
     struct quota_charge charge;
+    struct ticket ticket;
     struct event *deadline;
 
     /* The request. */
     const struct rpc_method *method;
     char *unknown_path;
+    struct credential credential;
+    bool is_from_page;
     bool is_post;
     bool is_grpc;
     bool has_bad_timeout;

@@ -73,10 +73,16 @@ static void start(struct call *call, const ProtobufCMessage *base)
     struct table_ref table = table_ref_from_message(message->table);
     struct warm_call *warming = NEW(struct warm_call);
     warming->call = call;
+    struct status status;
+    warming->warm = service_warm(call_service(call), call_caller(call), &table, message->column,
+                                 call_charge(call), on_progress, warming, &status);
+    if (warming->warm == NULL) {
+        free(warming);
+        call_fail(call, &status);
+        return;
+    }
     call_ref(call);
     call_set_handler(call, &handler, warming);
-    warming->warm = service_warm(call_service(call), call_caller(call), &table, message->column,
-                                 call_charge(call), on_progress, warming);
 }
 
 const struct rpc_method warm_cache_method = {

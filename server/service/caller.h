@@ -3,14 +3,13 @@
  * is revoked every check fails with STATUS_UNAUTHENTICATED. Any thread. */
 #pragma once
 
+#include "base/scope.h"
+#include "table/blobs.h"
 #include "table/catalog.h"
 
 struct caller;
 /* All of them; see `callers` in struct service. */
 struct callers;
-
-/* Each includes those before it. */
-enum right { RIGHT_READ, RIGHT_WRITE, RIGHT_ADMIN };
 
 /* Returns `caller`. */
 const struct caller *caller_ref(const struct caller *caller);
@@ -19,17 +18,27 @@ void caller_unref(const struct caller *caller);
 
 /* The key's name, or "" without keys. Borrowed from the caller. */
 const char *caller_name(const struct caller *caller);
+bool caller_has_key(const struct caller *caller);
+/* Fails once the key has been revoked. Every other check includes this one. */
+bool caller_check_valid(const struct caller *caller, struct status *status);
 /* The caller that has this name now, as a reference. STATUS_UNAUTHENTICATED if there is none. */
 const struct caller *caller_named(struct callers *callers, const char *name, struct status *status);
 
-/* Whether the caller has the right on a table; the database "" is "main". It judges names alone, so
+/* Whether the caller has the right on a table; the database "" is "main", and NULL stands for every
+ * database or table. It judges names alone, so
  * it does not block, and says the same whether or not the table exists. Call it first. */
 bool caller_may(const struct caller *caller, enum right right, const char *database,
                 const char *table);
 /* The same, failing with STATUS_PERMISSION_DENIED. */
 bool caller_check(const struct caller *caller, enum right right, const char *database,
                   const char *table, struct status *status);
+/* That the caller has a right on some table of the database, which need not exist. */
+bool caller_check_database(const struct caller *caller, const char *database,
+                           struct status *status);
 
+/* That the caller may have the files that hold a snapshot's rows, wherever they are. */
+bool caller_check_snapshot(const struct caller *caller, const struct snapshot *snapshot,
+                           struct status *status);
 /* catalog_open() for a caller, who must be able to read the table, and each table that it is a
  * shallow clone of. */
 struct snapshot *caller_open_table(const struct caller *caller, struct catalog *catalog,
@@ -38,6 +47,18 @@ struct snapshot *caller_open_table(const struct caller *caller, struct catalog *
 
 /* Whether the caller may have the bytes at a location (store/location.h), be it a URI in a
  * statement or the place of a table's blob: it lies inside a table that the caller may read, or
- * under an allowed prefix and outside every root. So must the place that its links lead to. Blocks.
+ * under an allowed prefix and outside every table. So must the place that its links lead to.
+ * Blocks.
  */
 bool caller_check_ingest(const struct caller *caller, const char *location, struct status *status);
+/* The same for a handle that has been opened, so that no link can change after the check. Does not
+ * block. */
+bool caller_check_object(const struct caller *caller, const struct object *object,
+                         struct status *status);
+/* The checks of a snapshot and an object, for the layers below. Borrows the caller. */
+struct read_guard caller_guard(const struct caller *caller);
+
+/* Rewrites an error's message so that it does not tell where a database is stored, unless the
+ * caller is an admin of all of it. call_fail() and reply_fail() do this; text that leaves any other
+ * way needs it too. The caller may be NULL. */
+void caller_hide_locations(const struct caller *caller, char message[STATUS_MESSAGE_SIZE]);

@@ -26,10 +26,10 @@ const struct query_format arrow_stream_format = {arrow_write_schema, arrow_write
                                                  arrow_write_end};
 
 struct query_runner {
-    struct query_runner_options options;
     struct catalog *catalog;
     struct workers *workers;
     pthread_mutex_t lock; /* guards the rest, and each run's `link` */
+    struct query_runner_options options;
     size_t turns_taken;
     struct list waiting;
 };
@@ -47,6 +47,7 @@ struct step_outcome {
 
 struct query_run {
     struct query_runner *runner;
+    struct query_runner_options options; /* as they were when it started */
     const struct caller *caller;
     struct query_request request;
     struct quota_charge *charge;
@@ -266,7 +267,7 @@ static void on_stepped(struct task *task)
     bool is_over = has_failed(run) || outcome->is_last;
     run->state = is_over ? RUN_OVER : RUN_PARKED;
     run->has_moved = false;
-    timer_start(run->patience, run->runner->options.max_stall);
+    timer_start(run->patience, run->options.max_stall);
     rotate(run);
     if (is_over)
         finish(run);
@@ -297,7 +298,7 @@ static void on_out_of_patience(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
     struct query_run *run = context;
-    const struct query_runner_options *options = &run->runner->options;
+    const struct query_runner_options *options = &run->options;
     struct status status;
     if (leave_queue(run)) {
         status_set(&status, STATUS_BUSY,
@@ -339,14 +340,17 @@ struct query_run *query_run_start(struct query_runner *runner, const struct call
 {
     struct query_run *run = NEW(struct query_run);
     run->runner = runner;
+    pthread_mutex_lock(&runner->lock);
+    run->options = runner->options;
+    pthread_mutex_unlock(&runner->lock);
     run->caller = caller;
     run->request = *request;
     run->charge = charge;
     run->loop = loop_current();
     run->payload = (struct payload){.peek = peek, .consume = consume};
     run->query = query_new(&(struct query_options){
-        .limits = runner->options.limits,
-        .spill_directory = runner->options.spill_directory,
+        .limits = run->options.limits,
+        .spill_directory = run->options.spill_directory,
         .batch_bytes = STEP_BYTES,
         .open_table = open_table,
         .context = run,
@@ -354,7 +358,7 @@ struct query_run *query_run_start(struct query_runner *runner, const struct call
     });
     run->patience = timer_new(run->loop, on_out_of_patience, run);
     run->deadline = timer_new(run->loop, on_deadline, run);
-    timer_start(run->patience, runner->options.max_wait);
+    timer_start(run->patience, run->options.max_wait);
     if (request->timeout > 0)
         timer_start(run->deadline, request->timeout);
     metric_add(METRIC_QUERIES, 1);
@@ -400,6 +404,16 @@ struct query_runner *query_runner_new(const struct query_runner_options *options
     pthread_mutex_init(&runner->lock, NULL);
     list_init(&runner->waiting);
     return runner;
+}
+
+void query_runner_set_limits(struct query_runner *runner,
+                             const struct query_runner_options *options)
+{
+    pthread_mutex_lock(&runner->lock);
+    runner->options.limits = options->limits;
+    runner->options.max_wait = options->max_wait;
+    runner->options.max_stall = options->max_stall;
+    pthread_mutex_unlock(&runner->lock);
 }
 
 void query_runner_free(struct query_runner *runner)

@@ -10,6 +10,15 @@
 
 enum { TABLES_PER_PAGE = 10000, VERSIONS_PER_PAGE = 1000 };
 
+void service_set_limits(struct service *service, const struct service_limits *limits,
+                        uint64_t request_memory)
+{
+    service->limits.ranges_per_request = limits->ranges_per_request;
+    service->limits.request_size = limits->request_size;
+    service->limits.calls_per_connection = limits->calls_per_connection;
+    service->request_memory.limit = request_memory;
+}
+
 static bool check_to_end(const struct batch_request *request, struct status *status)
 {
     for (size_t i = 0; i < request->to_end_count; i++) {
@@ -39,15 +48,19 @@ struct batch *service_resolve(struct service *service, const struct caller *call
     if (!check_to_end(request, status) ||
         !caller_check(caller, RIGHT_READ, request->table.database, request->table.table, status))
         return NULL;
-    return batch_start(&service->env, request, charge, done, context);
+    struct batch_request guarded = *request;
+    guarded.guard = caller_guard(caller);
+    return batch_start(&service->env, &guarded, charge, done, context);
 }
 
 struct warm *service_warm(struct service *service, const struct caller *caller,
                           const struct table_ref *table, const char *column,
-                          struct quota_charge *charge, void (*notify)(void *context), void *context)
+                          struct quota_charge *charge, void (*notify)(void *context), void *context,
+                          struct status *status)
 {
-    (void)caller;
-    return warm_start(&service->env, table, column, charge, notify, context);
+    if (!caller_check(caller, RIGHT_READ, table->database, table->table, status))
+        return NULL;
+    return warm_start(&service->env, table, column, caller_guard(caller), charge, notify, context);
 }
 
 struct query_run *service_query(struct service *service, const struct caller *caller,
@@ -65,7 +78,8 @@ bool service_list_tables(struct service *service, const struct caller *caller, c
                          struct page page, struct name_list *tables, char **next_token,
                          struct status *status)
 {
-    if (!catalog_list_tables(service->env.catalog, database, tables, status))
+    if (!caller_check_database(caller, database, status) ||
+        !catalog_list_tables(service->env.catalog, database, tables, status))
         return false;
     /* The token is the last name of the page before. */
     size_t size = page_size(page, TABLES_PER_PAGE);
@@ -117,6 +131,24 @@ struct snapshot *service_open_table(struct service *service, const struct caller
                                     const struct table_ref *table, struct status *status)
 {
     return caller_open_table(caller, service->env.catalog, table, MAY_WAIT, status);
+}
+
+void service_list_databases(struct service *service, const struct caller *caller,
+                            struct name_list *names)
+{
+    size_t count;
+    const struct database *databases = catalog_databases(service->env.catalog, &count);
+    *names = (struct name_list){.names = xcalloc(count, sizeof(char *))};
+    struct status denial;
+    for (size_t i = 0; i < count; i++) {
+        if (caller_check_database(caller, databases[i].name, &denial))
+            names->names[names->count++] = xstrdup(databases[i].name);
+    }
+}
+
+bool service_may_see_metrics(const struct caller *caller)
+{
+    return caller_may(caller, RIGHT_ADMIN, NULL, NULL);
 }
 
 void service_publish_metrics(struct service *service)

@@ -7,16 +7,20 @@
 #include "service/caller.h"
 #include "service/query.h"
 
+/* A reload changes these while calls run. */
 struct service_limits {
-    uint64_t ranges_per_request;
-    uint64_t request_size;
-    uint64_t calls_per_connection;
+    _Atomic uint64_t ranges_per_request;
+    _Atomic uint64_t request_size;
+    _Atomic uint64_t calls_per_connection;
 };
 
 /* Shared by all loops. */
 struct service {
     struct read_env env;
     struct callers *callers;
+    /* Without keys: the names beside loopback's under which HTTP clients may reach us. Borrowed. */
+    const char *const *host_names;
+    size_t host_name_count;
     struct query_runner *queries;
     struct journal *journal;
     struct jobs *jobs;
@@ -25,16 +29,20 @@ struct service {
     uint64_t started_at;
 };
 
+/* Any thread. */
+void service_set_limits(struct service *service, const struct service_limits *limits,
+                        uint64_t request_memory);
+
 /* On a loop. Checks the request's shape and then does as batch_start(); NULL if it is refused. */
 struct batch *service_resolve(struct service *service, const struct caller *caller,
                               const struct batch_request *request, struct quota_charge *charge,
                               void (*done)(void *context), void *context, struct status *status);
 
-/* On a loop. As warm_start(). */
+/* On a loop. As warm_start(); NULL if it is refused. */
 struct warm *service_warm(struct service *service, const struct caller *caller,
                           const struct table_ref *table, const char *column,
-                          struct quota_charge *charge, void (*notify)(void *context),
-                          void *context);
+                          struct quota_charge *charge, void (*notify)(void *context), void *context,
+                          struct status *status);
 
 /* On a loop. As query_run_start(). */
 struct query_run *service_query(struct service *service, const struct caller *caller,
@@ -61,5 +69,11 @@ bool service_list_refs(struct service *service, const struct caller *caller,
 struct snapshot *service_open_table(struct service *service, const struct caller *caller,
                                     const struct table_ref *table, struct status *status);
 
+/* Any thread. Those in which the caller has a scope, in the order of the settings. */
+void service_list_databases(struct service *service, const struct caller *caller,
+                            struct name_list *names);
+
+/* The metrics tell of everyone's work, so they are for an admin of everything. */
+bool service_may_see_metrics(const struct caller *caller);
 /* Brings the levels in base/metrics.h up to date. Any thread. */
 void service_publish_metrics(struct service *service);

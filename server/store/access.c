@@ -101,7 +101,8 @@ static int open_without_links(const char *path, int flags)
     return fd;
 }
 
-int access_open(const struct access *access, const char *path, int flags, struct status *status)
+int access_open_followed(const struct access *access, const char *path, int flags, char **followed,
+                         struct status *status)
 {
     /* O_NONBLOCK, or a FIFO in the place of a file would hold the thread for ever. */
     flags |= O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
@@ -112,8 +113,16 @@ int access_open(const struct access *access, const char *path, int flags, struct
                    "%s is a link that leads outside the roots and allowed_prefixes", path);
     else if (real == NULL || (fd = open_without_links(real, flags)) < 0)
         status_set_errno(status, errno, path);
-    free(real);
+    if (fd >= 0 && followed != NULL)
+        *followed = real;
+    else
+        free(real);
     return fd;
+}
+
+int access_open(const struct access *access, const char *path, int flags, struct status *status)
+{
+    return access_open_followed(access, path, flags, NULL, status);
 }
 
 static bool is_under_root(const struct access *access, const char *location)

@@ -14,6 +14,9 @@ bool access_check(const struct access *access, const char *location, struct stat
 /* Opens a local path that passed access_check(), after making sure that its links do not lead
  * anywhere else. Returns a descriptor, or -1. Blocks. */
 int access_open(const struct access *access, const char *path, int flags, struct status *status);
+/* The same, and on success says where the links led. The caller frees that. */
+int access_open_followed(const struct access *access, const char *path, int flags, char **followed,
+                         struct status *status);
 
 /* Judges the text of a location that is to be made or removed. A root itself is neither. */
 bool access_check_write(const struct access *access, const char *location, struct status *status);

@@ -61,11 +61,15 @@ struct object {
     atomic_bool identified; /* set once `identity` is written, under `lock` */
     pthread_mutex_t lock;
     struct object_identity identity;
-    void *backend_state; /* the store's */
+    _Atomic(char *) followed; /* owned; NULL unless links lead somewhere else than `location` */
+    void *backend_state;      /* the store's */
     char location[];
 };
 
 struct object *object_new(struct store *store, const char *location);
+
+/* Adopts `location`, where the file was found. The first that differs from its name is kept. */
+void object_set_followed_location(struct object *object, char *location);
 
 /* The store found the object gone or replaced. */
 void object_mark_stale(struct object *object);

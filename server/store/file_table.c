@@ -219,7 +219,8 @@ static bool identify(int fd, struct object *object, struct statx *info, struct s
 struct open_file *file_table_open(struct file_table *table, struct object *object,
                                   struct status *status)
 {
-    int fd = access_open(table->access, object->location, O_RDONLY, status);
+    char *followed;
+    int fd = access_open_followed(table->access, object->location, O_RDONLY, &followed, status);
     if (fd < 0) {
         if (status->code == STATUS_NOT_FOUND)
             object_mark_stale(object);
@@ -227,9 +228,11 @@ struct open_file *file_table_open(struct file_table *table, struct object *objec
     }
     struct statx info;
     if (!identify(fd, object, &info, status)) {
+        free(followed);
         close(fd);
         return NULL;
     }
+    object_set_followed_location(object, followed);
     struct open_file *file = NEW(struct open_file);
     refcount_init(&file->refs);
     file->table = table;

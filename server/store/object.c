@@ -33,12 +33,27 @@ void object_unref(struct object *object)
     if (object->store->forget != NULL)
         object->store->forget(object->store, object);
     pthread_mutex_destroy(&object->lock);
+    free(object->followed);
     free(object);
 }
 
 const char *object_location(const struct object *object)
 {
     return object->location;
+}
+
+const char *object_followed_location(const struct object *object)
+{
+    const char *followed = object->followed;
+    return followed != NULL ? followed : object->location;
+}
+
+void object_set_followed_location(struct object *object, char *location)
+{
+    char *none = NULL;
+    if (strcmp(location, object->location) == 0 ||
+        !atomic_compare_exchange_strong(&object->followed, &none, location))
+        free(location);
 }
 
 uint64_t object_serial(const struct object *object)

@@ -26,6 +26,8 @@ struct object *object_ref(struct object *object);
 void object_unref(struct object *object);
 
 const char *object_location(const struct object *object);
+/* With its links followed, once a stat or a read has succeeded. */
+const char *object_followed_location(const struct object *object);
 /* A number that no other handle of this process has had, to key what is derived from the bytes. */
 uint64_t object_serial(const struct object *object);
 bool object_is_remote(const struct object *object);

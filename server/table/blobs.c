@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "lance/descriptors.h"
+#include "store/location.h"
 #include "table/data_file.h"
 #include "table/files.h"
 #include "table/rows.h"
@@ -25,6 +26,7 @@ struct blob_cursor {
     struct table_access access;
     int32_t field;
     enum blob_detail detail;
+    struct read_guard guard;
     uint64_t created_at;
     bool is_table_confirmed;
     /* What earlier rows needed. A row that needs the same takes no lock. */
@@ -109,6 +111,15 @@ static struct object *find_object(struct blob_cursor *cursor, const struct colum
     return file_hold(&cursor->access, &name, &cursor->blob_files[cursor->slot], status);
 }
 
+static bool pass_guard(const struct blob_cursor *cursor, const struct object *object,
+                       struct status *status)
+{
+    const char *home = cursor->access.snapshot->info.places[0];
+    return cursor->guard.check_object == NULL ||
+           (home != NULL && location_is_within(object_followed_location(object), home)) ||
+           cursor->guard.check_object(cursor->guard.context, object, status);
+}
+
 static bool follow_descriptor(struct blob_cursor *cursor, const struct column_place *place,
                               const struct lance_descriptor *blob, struct blob_location *location,
                               struct status *status)
@@ -124,7 +135,7 @@ static bool follow_descriptor(struct blob_cursor *cursor, const struct column_pl
     }
 
     struct object *object = find_object(cursor, place, blob, status);
-    if (object == NULL)
+    if (object == NULL || !pass_guard(cursor, object, status))
         return false;
     const struct object_identity *identity = object_identity(object);
     uint64_t size = blob->size;
@@ -218,6 +229,11 @@ struct blob_cursor *blob_cursor_new(struct snapshot *snapshot, const struct blob
     cursor->field = column->field;
     cursor->detail = detail;
     return cursor;
+}
+
+void blob_cursor_set_guard(struct blob_cursor *cursor, struct read_guard guard)
+{
+    cursor->guard = guard;
 }
 
 void blob_cursor_free(struct blob_cursor *cursor)

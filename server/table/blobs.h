@@ -40,6 +40,18 @@ struct blob_cursor *blob_cursor_new(struct snapshot *snapshot, const struct blob
                                     enum blob_detail detail, enum wait_mode mode);
 void blob_cursor_free(struct blob_cursor *cursor);
 
+/* Decides whether a reader may have what a table points to. All zeros allows everything. The
+ * functions run on any thread, and must not block. */
+struct read_guard {
+    bool (*check_snapshot)(const void *context, const struct snapshot *snapshot,
+                           struct status *status);
+    /* For a blob outside the table's own directory. */
+    bool (*check_object)(const void *context, const struct object *object, struct status *status);
+    const void *context;
+};
+
+void blob_cursor_set_guard(struct blob_cursor *cursor, struct read_guard guard);
+
 /* An unknown or deleted row is STATUS_INVALID_ARGUMENT. A file of the table that is missing or
  * damaged is STATUS_DATA_LOSS. */
 bool blob_cursor_locate(struct blob_cursor *cursor, struct row_key row,

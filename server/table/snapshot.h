@@ -34,6 +34,10 @@ struct snapshot_info {
     const char *file_version;
     const struct column_info *columns;
     size_t column_count;
+    /* Where the rows are kept, with links followed, in whatever bytes the paths have. The first is
+     * the table's own directory; a clone has more. NULL stands for a link that leads nowhere. */
+    const char *const *places;
+    size_t place_count;
 };
 
 /* Returns `snapshot`. */

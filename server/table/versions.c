@@ -8,6 +8,7 @@
 #include "table/bases.h"
 #include "table/files.h"
 #include "table/lineage.h"
+#include "table/snapshot_places.h"
 
 /* A commit and a cleanup can come between finding a manifest and reading it, but hardly thrice. */
 enum { MAX_ATTEMPTS = 3 };
@@ -106,7 +107,7 @@ static bool complete(const struct branch *branch, struct snapshot *snapshot, str
 {
     if (lance_manifest_check_features(&snapshot->manifest, status) &&
         snapshot_prepare(snapshot, branch->table, branch->name, status) &&
-        bases_resolve(snapshot, branch, status))
+        bases_resolve(snapshot, branch, status) && snapshot_find_places(snapshot, branch, status))
         return true;
     return file_blame(snapshot->object, status);
 }

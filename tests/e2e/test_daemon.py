@@ -46,7 +46,7 @@ def test_help_and_version(tmp_path):
         ("--root gs://bucket", "neither a local path nor an s3:// URI"),
         ("--rpc-listen 0.0.0.0:7461", "not a loopback address"),
         ("--rpc-listen [::]:7461", "not a loopback address"),
-        ("--rpc-listen :7461", "not a loopback address"),
+        ("--rpc-listen :7461", "must be localhost or an IP address"),
         ("--rpc-listen 127.0.0.1:65536", "neither HOST:PORT nor unix:PATH"),
         (f"--state-dir {SAMPLES.parent}", "never serves"),
         ("--config /nowhere.json", "/nowhere.json: cannot read it"),

@@ -56,23 +56,23 @@ START_TEST(compares_etags)
 }
 END_TEST
 
-START_TEST(knows_loopback_hosts)
+START_TEST(knows_hosts_that_need_no_dns)
 {
-    static const char *const ours[] = {"localhost",  "localhost:7460", "127.0.0.1:1",
-                                       "127.8.9.10", "[::1]",          "[::1]:7460"};
+    static const char *const ours[] = {"localhost", "localhost:7460", "127.0.0.1:1",
+                                       "192.0.2.7", "[::1]",          "[::1]:7460"};
     static const char *const others[] = {"",
                                          "example.test",
                                          "localhost.example.test",
                                          "127.0.0.1.example.test",
                                          "localhost:1@a.test",
-                                         "0.0.0.0",
+                                         "[::1.test]",
                                          "[::1",
                                          "[::1]x",
                                          "["};
     for (size_t i = 0; i < COUNT_OF(ours); i++)
-        ck_assert_msg(host_is_loopback(ours[i]), "%s", ours[i]);
+        ck_assert_msg(host_needs_no_dns(ours[i]), "%s", ours[i]);
     for (size_t i = 0; i < COUNT_OF(others); i++)
-        ck_assert_msg(!host_is_loopback(others[i]), "%s", others[i]);
+        ck_assert_msg(!host_needs_no_dns(others[i]), "%s", others[i]);
 }
 END_TEST
 
@@ -132,7 +132,7 @@ static void check_header(char *text)
     REQUIRE(range_fits(offset, length, 1000) && length > 0);
     REQUIRE(answer == RANGE_PART || length == 1000);
     REQUIRE(!etag_list_has(text, "\"a\"", ETAG_STRONG) || etag_list_has(text, "\"a\"", ETAG_WEAK));
-    REQUIRE(!host_is_loopback(text) || strchr("l1[", text[0]) != NULL);
+    REQUIRE(!host_needs_no_dns(text) || strchr("l0123456789[", text[0]) != NULL);
     REQUIRE(!timestamp_parse(text, &micros) || strlen(text) >= strlen("1970-01-01T00:00:00Z"));
 }
 
@@ -145,5 +145,5 @@ START_TEST(survives_mutations)
 }
 END_TEST
 
-UNIT_MAIN("rest/headers", reads_ranges, compares_etags, knows_loopback_hosts, reads_timestamps,
-          an_identity_gives_its_token_back, survives_mutations)
+UNIT_MAIN("rest/headers", reads_ranges, compares_etags, knows_hosts_that_need_no_dns,
+          reads_timestamps, an_identity_gives_its_token_back, survives_mutations)

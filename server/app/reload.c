@@ -1,0 +1,51 @@
+#include "app/reload.h"
+
+#include "app/flags.h"
+#include "app/settings.h"
+#include "base/log.h"
+
+/* What daemon_reload() applies. */
+static const char *const RELOADABLE[] = {
+    "keys_file",
+    "insecure.no_keys",
+    "insecure.no_tls",
+    "limits.calls",
+    "limits.calls_per_key",
+    "limits.call_wait_ms",
+    "limits.calls_per_connection",
+    "limits.ranges_per_request",
+    "limits.request_size",
+    "limits.request_memory",
+    "limits.query_memory",
+    "limits.query_spill",
+    "limits.query_time_ms",
+    "limits.query_wait_ms",
+    "limits.query_stall_ms",
+    "limits.sql_size",
+    "limits.sql_depth",
+};
+
+static void note_change(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(RELOADABLE); i++) {
+        if (strcmp(name, RELOADABLE[i]) == 0)
+            return;
+    }
+    log_warning("%s has changed, but takes effect only after a restart", name);
+}
+
+void reload(struct daemon *daemon, const struct config *started, int argc, char **argv)
+{
+    struct config fresh;
+    config_init(&fresh);
+    enum command command;
+    struct status status;
+    if (flags_parse(argc, argv, &fresh, &command, &status) &&
+        daemon_reload(daemon, &fresh, &status)) {
+        settings_compare(started, &fresh, note_change);
+        log_info("reloaded the settings");
+    } else {
+        log_error("cannot reload, so the old settings and keys stay in force: %s", status.message);
+    }
+    config_clear(&fresh);
+}

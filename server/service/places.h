@@ -1,0 +1,26 @@
+/* Whose a location is: which tables it lies in, or whether it is open to every key. Never changes
+ * once built, so any thread may ask. For service/ only. */
+#pragma once
+
+#include "table/catalog.h"
+
+struct places;
+
+/* Copies its arguments, and follows their links. Blocks. */
+struct places *places_new(const struct database *databases, size_t database_count,
+                          const char *const *allowed_prefixes, size_t prefix_count,
+                          const char *state_dir);
+void places_free(struct places *places);
+
+/* A NULL table is the whole database, and a NULL database is every one. */
+typedef bool table_test(const void *context, const char *database, const char *table);
+
+/* If the location lies in a table: whether `may_read` says so under one of that table's names.
+ * Otherwise: whether it lies under an allowed prefix. Judges the text alone. */
+bool places_allow(const struct places *places, const char *location, table_test *may_read,
+                  const void *context);
+
+/* Puts "<main>" and the like in the place of each root that `may_see` denies, and "<state>" for the
+ * state directory. */
+void places_hide(const struct places *places, char message[STATUS_MESSAGE_SIZE],
+                 table_test *may_see, const void *context);

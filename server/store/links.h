@@ -1,0 +1,6 @@
+/* Where the symbolic links in a location lead. */
+#pragma once
+
+/* The location without links, which the caller frees. Its last parts need not exist, and a location
+ * on S3 stays as it is. NULL if a link leads nowhere, or cannot be followed. Blocks. */
+char *location_follow_links(const char *location);

@@ -162,6 +162,12 @@ struct arrow_builder *arrow_builder_child(struct arrow_builder *builder, size_t 
     return builder->children[index];
 }
 
+const struct arrow_builder *arrow_builder_dictionary(const struct arrow_builder *builder)
+{
+    assert(builder->type->kind == ARROW_DICTIONARY);
+    return builder->children[0];
+}
+
 void arrow_append_nested(struct arrow_builder *builder)
 {
     if (builder->type->layout == ARROW_LAYOUT_LIST)

@@ -53,6 +53,9 @@ void arrow_append_bytes(struct arrow_builder *builder, struct slice value);
 struct arrow_builder *arrow_builder_child(struct arrow_builder *builder, size_t index);
 void arrow_append_nested(struct arrow_builder *builder);
 
+/* The distinct values that were appended one by one to a dictionary's builder, to be measured. */
+const struct arrow_builder *arrow_builder_dictionary(const struct arrow_builder *builder);
+
 /* Each returns a reference to a new array. */
 struct arrow_array *arrow_nulls(const struct arrow_type *type, size_t count, struct status *status);
 struct arrow_array *arrow_take(const struct arrow_array *array, const uint32_t *rows, size_t count,

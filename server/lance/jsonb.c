@@ -1,5 +1,3 @@
-/* A container is a header, an entry for each of its parts, and then the parts' bytes. An object has
- * all keys before all values. Numbers are big-endian. */
 #include "lance/jsonb.h"
 
 #include <inttypes.h>
@@ -9,25 +7,10 @@
 
 #include "arrow/builder.h"
 #include "lance/arrays.h"
-
-/* The top three bits of a header, above its count. */
-enum { CONTAINER_SCALAR = 1, CONTAINER_OBJECT = 2, CONTAINER_ARRAY = 4, HEADER_SHIFT = 29 };
-/* The top four bits of an entry, above its size. */
-enum { PART_NULL, PART_STRING, PART_NUMBER, PART_FALSE, PART_TRUE, PART_CONTAINER };
-enum { ENTRY_SHIFT = 28, WORD_SIZE = 4 };
-/* The first byte of a number. */
-enum {
-    NUMBER_ZERO = 0x00,
-    NUMBER_NAN = 0x10,
-    NUMBER_INFINITY = 0x20,
-    NUMBER_MINUS_INFINITY = 0x30,
-    NUMBER_SIGNED = 0x40,
-    NUMBER_UNSIGNED = 0x50,
-    NUMBER_FLOAT = 0x60,
-};
+#include "lance/jsonb_format.h"
 
 /* No byte becomes more than a \u escape. */
-enum { MAX_DEPTH = 512, MAX_GROWTH = 6 };
+enum { MAX_GROWTH = 6 };
 
 struct parts {
     struct slice entries;
@@ -125,7 +108,7 @@ static bool take_part(struct parts *parts, uint32_t *kind, struct slice *bytes)
     return slice_take(&parts->bytes, entry % (1U << ENTRY_SHIFT), bytes);
 }
 
-/* NOLINTBEGIN(misc-no-recursion): put_container() refuses to go deeper than MAX_DEPTH */
+/* NOLINTBEGIN(misc-no-recursion): put_container() refuses to go deeper than JSONB_MAX_DEPTH */
 
 static bool put_container(struct buffer *out, struct slice container, size_t depth,
                           struct status *status);
@@ -158,8 +141,8 @@ static bool put_container(struct buffer *out, struct slice container, size_t dep
                           struct status *status)
 {
     uint32_t header, part_kind;
-    if (depth == MAX_DEPTH)
-        return UNSUPPORTED(status, "JSON that is nested more than %d deep", MAX_DEPTH);
+    if (depth == JSONB_MAX_DEPTH)
+        return UNSUPPORTED(status, "JSON that is nested more than %d deep", JSONB_MAX_DEPTH);
     if (!take_word(&container, &header))
         return malformed(status);
     uint32_t kind = header >> HEADER_SHIFT;

@@ -16,6 +16,9 @@ struct lance_file_options {
     /* Adds bytes to the end of the file. */
     bool (*write)(void *context, struct slice bytes, struct status *status);
     void *context;
+    /* What one column holds back before it writes a page, and what all hold together. 0 stands for
+     * 8 MiB and 32 MiB. A page has at least one row, however large that is. */
+    size_t page_size, memory;
 };
 
 /* Fails, naming the column, if that file version cannot hold the schema. Does not write. */

@@ -50,3 +50,15 @@ void pb_end(struct buffer *out, size_t begun)
     memmove(out->data + begun + length_size, out->data + begun, content_size);
     memcpy(out->data + begun, length, length_size);
 }
+
+struct pb_nested pb_begin_nested(struct buffer *out, uint32_t field, uint32_t inner)
+{
+    size_t outer = pb_begin(out, field);
+    return (struct pb_nested){outer, pb_begin(out, inner)};
+}
+
+void pb_end_nested(struct buffer *out, struct pb_nested begun)
+{
+    pb_end(out, begun.inner);
+    pb_end(out, begun.outer);
+}

@@ -14,3 +14,10 @@ void pb_put_text(struct buffer *out, uint32_t field, const char *value);
  */
 size_t pb_begin(struct buffer *out, uint32_t field);
 void pb_end(struct buffer *out, size_t begun);
+
+/* The same for a field whose message has the one field `inner`, as in a choice among kinds. */
+struct pb_nested {
+    size_t outer, inner;
+};
+struct pb_nested pb_begin_nested(struct buffer *out, uint32_t field, uint32_t inner);
+void pb_end_nested(struct buffer *out, struct pb_nested begun);

@@ -20,7 +20,7 @@ test:
 unit-test: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
-e2e-test: all python $(BUILD)/s3-driver
+e2e-test: all python $(BUILD)/ipc-driver $(BUILD)/s3-driver
 	BLOBD_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(PYTEST_ARGS)
 
 $(BUILD)/obj/tests/unit/%.o $(BUILD)/tidy/tests/unit/%.ok: COMPILE_FLAGS += -Itests/unit
@@ -30,6 +30,9 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(SERVER_ARCHIVE)
 	@$(LINK) -o $@ $^ $(SERVER_LIBS) $(shell pkg-config --libs check)
 
 $(BUILD)/s3-driver: $(call objects_of,tests/support/s3_driver.c) $(SERVER_ARCHIVE)
+	@$(LINK) -o $@ $^ $(SERVER_LIBS)
+
+$(BUILD)/ipc-driver: $(call objects_of,tests/support/ipc_driver.c) $(SERVER_ARCHIVE)
 	@$(LINK) -o $@ $^ $(SERVER_LIBS)
 
 lint:

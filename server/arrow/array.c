@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
               "arrays are read from files and sent to clients without swapping bytes");
@@ -104,6 +105,34 @@ size_t arrow_array_size(const struct arrow_array *array)
     for (size_t i = 0; i < array->type->child_count; i++)
         size += arrow_array_size(array->children[i]);
     return size;
+}
+
+/* Checks all values as one text, and then that none starts inside a character. */
+bool arrow_is_utf8(const struct arrow_array *array)
+{
+    const uint8_t *text = array->values;
+    size_t size = arrow_values_size(array);
+    bool is_ascii = true;
+    for (size_t at = 0; at < size;) {
+        if (size - at >= 16 &&
+            ((load_le64(text + at) | load_le64(text + at + 8)) & 0x8080808080808080) == 0) {
+            at += 16;
+            continue;
+        }
+        for (size_t stop = min_u64(at + 16, size); at < stop;) {
+            size_t length = text[at] < 0x80 ? 1 : text_utf8_length(text + at, size - at);
+            if (length == 0)
+                return false;
+            is_ascii &= length == 1;
+            at += length;
+        }
+    }
+    for (size_t i = 0; !is_ascii && i < array->length; i++) {
+        size_t start = arrow_offset(array, i);
+        if (start < size && (text[start] & 0xc0) == 0x80)
+            return false;
+    }
+    return true;
 }
 
 /* A half has a sign, 5 bits of exponent and 10 of fraction. */

@@ -45,6 +45,9 @@ size_t arrow_values_size(const struct arrow_array *array);
 /* The size of all buffers, with those of the children. */
 size_t arrow_array_size(const struct arrow_array *array);
 
+/* For whoever makes an array of text from outside input. */
+bool arrow_is_utf8(const struct arrow_array *array);
+
 /* A dictionary has no null among its values, so this is the whole answer for every type. */
 static inline bool arrow_is_null(const struct arrow_array *array, size_t i)
 {

@@ -3,23 +3,40 @@
 #include "arrow/ipc.h"
 
 #include "arrow/flatbuffer.h"
+#include "arrow/ipc_format.h"
 
-enum { METADATA_V5 = 4 };
-enum message_kind { MESSAGE_SCHEMA = 1, MESSAGE_DICTIONARY = 2, MESSAGE_BATCH = 3 };
-
-/* Arrow's Type union. */
 static const uint8_t TYPE_TAGS[] = {
-    [ARROW_NULL] = 1,          [ARROW_INT8] = 2,          [ARROW_INT16] = 2,
-    [ARROW_INT32] = 2,         [ARROW_INT64] = 2,         [ARROW_UINT8] = 2,
-    [ARROW_UINT16] = 2,        [ARROW_UINT32] = 2,        [ARROW_UINT64] = 2,
-    [ARROW_FLOAT16] = 3,       [ARROW_FLOAT32] = 3,       [ARROW_FLOAT64] = 3,
-    [ARROW_BINARY] = 4,        [ARROW_UTF8] = 5,          [ARROW_BOOL] = 6,
-    [ARROW_DECIMAL128] = 7,    [ARROW_DECIMAL256] = 7,    [ARROW_DATE32] = 8,
-    [ARROW_DATE64] = 8,        [ARROW_TIME32] = 9,        [ARROW_TIME64] = 9,
-    [ARROW_TIMESTAMP] = 10,    [ARROW_LIST] = 12,         [ARROW_STRUCT] = 13,
-    [ARROW_FIXED_BINARY] = 15, [ARROW_FIXED_LIST] = 16,   [ARROW_MAP] = 17,
-    [ARROW_DURATION] = 18,     [ARROW_LARGE_BINARY] = 19, [ARROW_LARGE_UTF8] = 20,
-    [ARROW_LARGE_LIST] = 21,
+    [ARROW_NULL] = IPC_NULL,
+    [ARROW_INT8] = IPC_INT,
+    [ARROW_INT16] = IPC_INT,
+    [ARROW_INT32] = IPC_INT,
+    [ARROW_INT64] = IPC_INT,
+    [ARROW_UINT8] = IPC_INT,
+    [ARROW_UINT16] = IPC_INT,
+    [ARROW_UINT32] = IPC_INT,
+    [ARROW_UINT64] = IPC_INT,
+    [ARROW_FLOAT16] = IPC_FLOAT,
+    [ARROW_FLOAT32] = IPC_FLOAT,
+    [ARROW_FLOAT64] = IPC_FLOAT,
+    [ARROW_BINARY] = IPC_BINARY,
+    [ARROW_UTF8] = IPC_UTF8,
+    [ARROW_BOOL] = IPC_BOOL,
+    [ARROW_DECIMAL128] = IPC_DECIMAL,
+    [ARROW_DECIMAL256] = IPC_DECIMAL,
+    [ARROW_DATE32] = IPC_DATE,
+    [ARROW_DATE64] = IPC_DATE,
+    [ARROW_TIME32] = IPC_TIME,
+    [ARROW_TIME64] = IPC_TIME,
+    [ARROW_TIMESTAMP] = IPC_TIMESTAMP,
+    [ARROW_LIST] = IPC_LIST,
+    [ARROW_STRUCT] = IPC_STRUCT,
+    [ARROW_FIXED_BINARY] = IPC_FIXED_BINARY,
+    [ARROW_FIXED_LIST] = IPC_FIXED_LIST,
+    [ARROW_MAP] = IPC_MAP,
+    [ARROW_DURATION] = IPC_DURATION,
+    [ARROW_LARGE_BINARY] = IPC_LARGE_BINARY,
+    [ARROW_LARGE_UTF8] = IPC_LARGE_UTF8,
+    [ARROW_LARGE_LIST] = IPC_LARGE_LIST,
 };
 
 /* What every message starts with: a marker, then the size of its FlatBuffer. */
@@ -35,12 +52,12 @@ static size_t padding(size_t size)
 }
 
 /* Notes the slot of the message's header in `header`. */
-static struct flat_writer begin_message(struct buffer *out, enum message_kind kind,
+static struct flat_writer begin_message(struct buffer *out, enum ipc_message_kind kind,
                                         size_t body_size, size_t *header)
 {
     buffer_append(out, PREFIX, sizeof PREFIX);
     struct flat_writer writer = flat_begin(out);
-    TABLE(&writer, writer.start, FLAT_NUMBER(2, METADATA_V5), FLAT_NUMBER(1, kind),
+    TABLE(&writer, writer.start, FLAT_NUMBER(2, IPC_METADATA_V5), FLAT_NUMBER(1, kind),
           FLAT_REFERENCE(header), FLAT_NUMBER(8, body_size));
     return writer;
 }
@@ -135,7 +152,7 @@ void arrow_write_schema(struct buffer *out, const struct arrow_field *schema)
 {
     size_t header = 0, fields = 0, metadata = 0;
     uint64_t dictionaries = 0;
-    struct flat_writer writer = begin_message(out, MESSAGE_SCHEMA, 0, &header);
+    struct flat_writer writer = begin_message(out, IPC_SCHEMA, 0, &header);
     TABLE(&writer, header, {0}, FLAT_REFERENCE(&fields), metadata_field(schema, &metadata));
     write_children(&writer, fields, schema->type, &dictionaries);
     write_metadata(&writer, metadata, schema);
@@ -150,12 +167,10 @@ struct body {
     size_t size;
 };
 
-enum { PAIR_SIZE = 16 };
-
 static void add_pair(struct buffer *pairs, uint64_t first, uint64_t second)
 {
     uint64_t pair[] = {htole64(first), htole64(second)};
-    buffer_append(pairs, pair, PAIR_SIZE);
+    buffer_append(pairs, pair, IPC_PAIR_SIZE);
 }
 
 static void add_part(struct body *body, const void *data, size_t size)
@@ -190,9 +205,9 @@ static void write_batch_header(struct flat_writer *writer, size_t slot, size_t r
     size_t nodes = 0, extents = 0;
     TABLE(writer, slot, FLAT_NUMBER(8, rows), FLAT_REFERENCE(&nodes), FLAT_REFERENCE(&extents));
     flat_structs(writer, nodes, (struct slice){body->nodes.data, body->nodes.size},
-                 body->nodes.size / PAIR_SIZE);
+                 body->nodes.size / IPC_PAIR_SIZE);
     flat_structs(writer, extents, (struct slice){body->extents.data, body->extents.size},
-                 body->extents.size / PAIR_SIZE);
+                 body->extents.size / IPC_PAIR_SIZE);
     end_message(writer);
 }
 
@@ -222,7 +237,7 @@ static void write_dictionaries(struct buffer *out, const struct arrow_array *arr
     struct body body = {0};
     size_t header = 0, batch = 0;
     add_array(&body, array->children[0]);
-    struct flat_writer writer = begin_message(out, MESSAGE_DICTIONARY, body.size, &header);
+    struct flat_writer writer = begin_message(out, IPC_DICTIONARY, body.size, &header);
     TABLE(&writer, header, FLAT_NUMBER(8, *id), FLAT_REFERENCE(&batch));
     write_batch_header(&writer, batch, array->children[0]->length, &body);
     write_body(out, &body);
@@ -232,7 +247,7 @@ static void write_dictionaries(struct buffer *out, const struct arrow_array *arr
 static void write_rows(struct buffer *out, size_t rows, struct body *body)
 {
     size_t header = 0;
-    struct flat_writer writer = begin_message(out, MESSAGE_BATCH, body->size, &header);
+    struct flat_writer writer = begin_message(out, IPC_BATCH, body->size, &header);
     write_batch_header(&writer, header, rows, body);
     write_body(out, body);
 }

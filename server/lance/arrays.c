@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "arrow/builder.h"
-#include "base/text.h"
 
 struct arrow_array *lance_array_if(bool ok, struct arrow_array *array)
 {
@@ -73,34 +72,6 @@ bool lance_item_count(const struct arrow_array *lists, uint64_t *count, struct s
            DAMAGED(status, "a page has more items than can be counted");
 }
 
-/* Checks all values as one text, and then that none starts inside a character. */
-static bool is_utf8(const struct arrow_array *array)
-{
-    const uint8_t *text = array->values;
-    size_t size = arrow_values_size(array);
-    bool is_ascii = true;
-    for (size_t at = 0; at < size;) {
-        if (size - at >= 16 &&
-            ((load_le64(text + at) | load_le64(text + at + 8)) & 0x8080808080808080) == 0) {
-            at += 16;
-            continue;
-        }
-        for (size_t stop = min_u64(at + 16, size); at < stop;) {
-            size_t length = text[at] < 0x80 ? 1 : text_utf8_length(text + at, size - at);
-            if (length == 0)
-                return false;
-            is_ascii &= length == 1;
-            at += length;
-        }
-    }
-    for (size_t i = 0; !is_ascii && i < array->length; i++) {
-        size_t start = arrow_offset(array, i);
-        if (start < size && (text[start] & 0xc0) == 0x80)
-            return false;
-    }
-    return true;
-}
-
 /* NOLINTNEXTLINE(misc-no-recursion): types nest at most ARROW_MAX_DEPTH deep */
 bool lance_check_text(const struct arrow_array *array, struct status *status)
 {
@@ -108,6 +79,6 @@ bool lance_check_text(const struct arrow_array *array, struct status *status)
         if (!lance_check_text(array->children[i], status))
             return false;
     }
-    return !arrow_is_text(array->type->kind) || is_utf8(array) ||
+    return !arrow_is_text(array->type->kind) || arrow_is_utf8(array) ||
            DAMAGED(status, "a string is not UTF-8");
 }

@@ -1,13 +1,13 @@
 #include "sql/rel/spill.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/spool.h"
 
 #define MIN_CACHE (256 * KIB)
 #define MIN_SORTER MIB /* SQLite's sorter takes this much whatever it is told */
@@ -151,26 +151,13 @@ static const sqlite3_io_methods FILE_METHODS = {
     .xDeviceCharacteristics = file_promises_nothing,
 };
 
-static int open_nameless(const char *directory)
-{
-    int fd = open(directory, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
-    if (fd >= 0 || errno != EOPNOTSUPP)
-        return fd;
-    char *path = xasprintf("%s/spill-XXXXXX", directory);
-    fd = mkostemp(path, O_CLOEXEC);
-    if (fd >= 0)
-        unlink(path);
-    free(path);
-    return fd;
-}
-
 static int file_open(sqlite3_vfs *vfs, const char *name, sqlite3_file *base, int flags, int *opened)
 {
     struct spill *spill = CONTAINER_OF(vfs, struct spill, vfs);
     base->pMethods = NULL;
     if (name != NULL)
         return SQLITE_CANTOPEN;
-    int fd = open_nameless(spill->run->options.spill_directory);
+    int fd = open_nameless_file(spill->run->options.spill_directory);
     if (fd < 0)
         return fail_errno(spill, errno);
     *file_of(base) = (struct spill_file){.base = {&FILE_METHODS}, .spill = spill, .fd = fd};

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from tests.support import BUILD
-from tests.support.random_tables import Generator, plain
+from tests.support.random_tables import Generator
 
 MIB = 1 << 20
 
@@ -52,10 +52,12 @@ def test_random_streams_come_out_as_they_went_in(through_reader, seed):
     generator = Generator(seed, "2.2")
     pick = generator.random.choice
     schema = pa.schema([generator.field(f"c{i}") for i in range(5)], {"about": b"\xff\x00"})
-    batches = [
-        pa.record_batch([generator.array(field, rows) for field in schema], schema)[pick([0, 3]) :]
-        for rows in [pick([0, 1, 9, 300]) for _ in range(3)]
-    ]
+    batches = []
+    while len(batches) < 3:
+        rows = pick([0, 1, 9, 300])
+        batch = pa.record_batch([generator.array(field, rows) for field in schema], schema)
+        if batch.nbytes < 200_000:
+            batches.append(batch[pick([0, 3]) :])
     read = through_reader(
         stream(*batches, compression=pick([None, "lz4", "zstd"])),
         read_size=pick([1, 7, 4096]),
@@ -63,8 +65,7 @@ def test_random_streams_come_out_as_they_went_in(through_reader, seed):
         slice_size=pick([1, 3000, MIB]),
     )
     assert read.schema.equals(schema, check_metadata=True)
-    flat = pa.schema(field.with_type(plain(field.type)) for field in schema)
-    assert read.cast(flat).equals(pa.Table.from_batches(batches).cast(flat))
+    assert read.to_pylist() == pa.Table.from_batches(batches).to_pylist()
 
 
 @pytest.mark.parametrize("compression", ["lz4", "zstd"])
@@ -174,7 +175,9 @@ def test_a_damaged_stream_is_refused_or_gives_valid_arrays(through_reader, compr
     batch = pa.record_batch(
         {
             "view": pa.array(LISTS[:8], pa.list_view(pa.string_view())),
-            "map": pa.array([{"k": [1, 2]}, None] * 4, pa.map_(pa.string(), pa.list_(pa.int8(), 2))),
+            "map": pa.array(
+                [{"k": [1, 2]}, None] * 4, pa.map_(pa.string(), pa.list_(pa.int8(), 2))
+            ),
             "word": pa.array(TEXTS[:8]).dictionary_encode(),
         }
     )

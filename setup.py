@@ -13,7 +13,11 @@ from setuptools.errors import PlatformError
 
 # What the build needs, and the Debian package that has it.
 PROGRAMS = {"pkg-config": "pkg-config", "protoc-c": "protobuf-c-compiler"}
-LIBRARIES = {"libnghttp2": "libnghttp2-dev", "libprotobuf-c": "libprotobuf-c-dev"}
+LIBRARIES = {
+    "libnghttp2": "libnghttp2-dev",
+    "libprotobuf-c": "libprotobuf-c-dev",
+    "openssl": "libssl-dev",
+}
 
 
 def missing_packages(compiler: str) -> list[str]:

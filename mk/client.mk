@@ -2,12 +2,12 @@
 
 # Changes only if a program built against an older blobd.h would break.
 LIBBLOBD_SONAME := libblobd.so.0
-LIBBLOBD_LIBS = $(shell pkg-config --libs libnghttp2 libprotobuf-c)
+LIBBLOBD_LIBS = $(shell pkg-config --libs libnghttp2 libprotobuf-c libssl libcrypto)
 LIBBLOBD_SOURCES := $(wildcard client/lib/*.c)
 LIBBLOBD_OBJECTS := $(call objects_of,$(LIBBLOBD_SOURCES)) \
 	$(call generated_of,proto/blobd/v1/blobd.proto,o)
 
-BLOBCTL_LIBS = $(LIBBLOBD_LIBS) $(shell pkg-config --libs jansson libcrypto libutf8proc)
+BLOBCTL_LIBS = $(LIBBLOBD_LIBS) $(shell pkg-config --libs jansson libutf8proc)
 BLOBCTL_OBJECTS := $(call objects_of,$(filter-out %/main.c,$(wildcard client/blobctl/*.c)) \
 	$(addprefix server/base/,alloc.c bytes.c json_file.c key_file.c scope.c status.c text.c))
 

@@ -9,6 +9,10 @@ enum option_id {
     /* For every command. */
     OPTION_SERVER,
     OPTION_API_KEY_FILE,
+    OPTION_TLS_CA,
+    OPTION_TLS_CERT,
+    OPTION_TLS_KEY,
+    OPTION_TLS_NAME,
     OPTION_DATABASE,
     OPTION_JSON,
     OPTION_TIMEOUT,

@@ -34,8 +34,32 @@ static bool set_key_from_file(blobd_client *client, const char *path, struct sta
     return set;
 }
 
-void credentials_apply(const struct invocation *invocation)
+static const char *tls_option(const struct invocation *invocation, const char *address,
+                              enum option_id option, const char *variable)
 {
+    const char *given = invocation->options[option];
+    return given != NULL || !text_starts_with(address, "tls://") ? given
+                                                                 : from_environment(variable);
+}
+
+static void apply_tls(const struct invocation *invocation, const char *address)
+{
+    const blobd_tls_options tls = {
+        .struct_size = sizeof tls,
+        .ca_file = tls_option(invocation, address, OPTION_TLS_CA, "BLOBD_TLS_CA"),
+        .certificate_file = tls_option(invocation, address, OPTION_TLS_CERT, "BLOBD_TLS_CERT"),
+        .key_file = tls_option(invocation, address, OPTION_TLS_KEY, "BLOBD_TLS_KEY"),
+        .server_name = tls_option(invocation, address, OPTION_TLS_NAME, "BLOBD_TLS_NAME"),
+    };
+    blobd_error error;
+    if ((tls.ca_file || tls.certificate_file || tls.key_file || tls.server_name) &&
+        !blobd_client_set_tls(invocation->client, &tls, &error))
+        usage_error(NULL, "%s", error.message);
+}
+
+void credentials_apply(const struct invocation *invocation, const char *address)
+{
+    apply_tls(invocation, address);
     const char *key_file = invocation->options[OPTION_API_KEY_FILE];
     struct status status;
     blobd_error error;

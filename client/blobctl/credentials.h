@@ -3,5 +3,5 @@
 
 #include "command.h"
 
-/* Gives them to the invocation's client, or ends in usage_error(). */
-void credentials_apply(const struct invocation *invocation);
+/* Gives them to the invocation's client for `address`, or ends in usage_error(). */
+void credentials_apply(const struct invocation *invocation, const char *address);

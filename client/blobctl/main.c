@@ -23,6 +23,10 @@ static const struct {
 } OPTIONS[OPTION_COUNT] = {
     [OPTION_SERVER] = {"--server", false},
     [OPTION_API_KEY_FILE] = {"--api-key-file", false},
+    [OPTION_TLS_CA] = {"--tls-ca", false},
+    [OPTION_TLS_CERT] = {"--tls-cert", false},
+    [OPTION_TLS_KEY] = {"--tls-key", false},
+    [OPTION_TLS_NAME] = {"--tls-name", false},
     [OPTION_DATABASE] = {"--database", false},
     [OPTION_JSON] = {"--json", true},
     [OPTION_TIMEOUT] = {"--timeout", false},
@@ -53,9 +57,13 @@ static const struct {
 };
 
 static const char GENERAL_OPTIONS[] =
-    "  --server ADDRESS      HOST:PORT or unix:PATH (default: $BLOBD_SERVER, or\n"
-    "                        " BLOBD_DEFAULT_ADDRESS ")\n"
+    "  --server ADDRESS      HOST:PORT, tls://HOST:PORT or unix:PATH (default:\n"
+    "                        $BLOBD_SERVER, or " BLOBD_DEFAULT_ADDRESS ")\n"
     "  --api-key-file FILE   holds the API key (default: the key in $BLOBD_API_KEY)\n"
+    "  --tls-ca FILE         the authorities to trust (default: $BLOBD_TLS_CA, or the system's)\n"
+    "  --tls-cert FILE       a client certificate (default: $BLOBD_TLS_CERT)\n"
+    "  --tls-key FILE        its key, if in another file (default: $BLOBD_TLS_KEY)\n"
+    "  --tls-name NAME       the server's name, if not its host (default: $BLOBD_TLS_NAME)\n"
     "  --database NAME       default: main\n"
     "  --json                print JSON\n"
     "  --timeout SECONDS     the time that one call may take (default: no limit)\n"
@@ -193,7 +201,7 @@ static void make_client(struct invocation *invocation)
     invocation->client = blobd_client_new(address, &error);
     if (invocation->client == NULL)
         usage_error(NULL, "%s", error.message);
-    credentials_apply(invocation);
+    credentials_apply(invocation, address);
     if (timeout != NULL)
         blobd_client_set_timeout(invocation->client,
                                  argument_duration(command, "--timeout", timeout, false));

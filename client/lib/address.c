@@ -9,6 +9,7 @@
 #include "common.h"
 
 static const char UNIX_PREFIX[] = "unix:";
+static const char TLS_PREFIX[] = "tls://";
 
 static bool parse_path(struct address *address, const char *path, blobd_error *error)
 {
@@ -47,8 +48,17 @@ bool address_parse(struct address *address, const char *text, blobd_error *error
     snprintf(address->text, sizeof address->text, "%s", text);
     if (strncmp(text, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0)
         return parse_path(address, text + strlen(UNIX_PREFIX), error);
-    return parse_host_and_port(address, text) ||
-           BAD_ARGUMENT(error, "bad address \"%s\": expected HOST:PORT or unix:PATH", text);
+    address->is_tls = strncmp(text, TLS_PREFIX, strlen(TLS_PREFIX)) == 0;
+    return parse_host_and_port(address, address->is_tls ? text + strlen(TLS_PREFIX) : text) ||
+           BAD_ARGUMENT(
+               error, "bad address \"%s\": expected HOST:PORT, tls://HOST:PORT or unix:PATH", text);
+}
+
+const char *address_authority(const struct address *address)
+{
+    if (address_is_unix(address))
+        return "localhost";
+    return address->is_tls ? address->text + strlen(TLS_PREFIX) : address->text;
 }
 
 size_t address_resolve(const struct address *address, struct endpoint endpoints[MAX_ENDPOINTS],

@@ -11,6 +11,7 @@ struct address {
     char text[ADDRESS_SIZE];
     char host[ADDRESS_SIZE]; /* or the socket's path */
     char port[6];            /* empty for a Unix socket */
+    bool is_tls;
 };
 
 struct endpoint {
@@ -22,6 +23,9 @@ static inline bool address_is_unix(const struct address *address)
 {
     return address->port[0] == '\0';
 }
+
+/* For HTTP/2's :authority. Borrowed. */
+const char *address_authority(const struct address *address);
 
 bool address_parse(struct address *address, const char *text, blobd_error *error);
 

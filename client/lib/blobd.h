@@ -16,7 +16,7 @@
  * false after filling it in, and leaves it alone on success. The library never prints, aborts or
  * raises SIGPIPE.
  *
- * Threads. The library starts none and has no global state. A client and its reads are for one
+ * Threads. The library starts none, and clients share nothing. A client and its reads are for one
  * thread at a time, so give each thread a client. All I/O and every callback happen inside a call
  * on that client, and a callback must not call the client or its reads. After fork(), the child may
  * go on with a client that no thread was inside: it gets a connection of its own.
@@ -79,7 +79,8 @@ typedef struct blobd_error {
 
 typedef struct blobd_client blobd_client;
 
-/* `address` is "HOST:PORT", "[IPV6]:PORT" or "unix:PATH". Does no I/O: the first call connects. */
+/* `address` is "HOST:PORT", "[IPV6]:PORT", either of them after "tls://", or "unix:PATH". Does no
+ * I/O: the first call connects. */
 blobd_client *blobd_client_new(const char *address, blobd_error *error);
 
 /* Reads still in flight fail with BLOBD_CANCELLED, and are still yours to free. NULL is fine. */
@@ -89,6 +90,20 @@ void blobd_client_free(blobd_client *client);
  * message. Fails unless it is 1 to BLOBD_MAX_API_KEY visible ASCII characters. A server that does
  * not accept it answers BLOBD_UNAUTHENTICATED. */
 bool blobd_client_set_api_key(blobd_client *client, const char *key, blobd_error *error);
+
+/* Paths of PEM files. Each field may be NULL. */
+typedef struct blobd_tls_options {
+    size_t struct_size;
+    const char *ca_file;          /* the authorities to trust, in place of the system's */
+    const char *certificate_file; /* for a server that asks for a client certificate */
+    const char *key_file;         /* NULL: the key is in `certificate_file` */
+    const char *server_name;      /* what the server's certificate must name; NULL: the host */
+} blobd_tls_options;
+
+/* Optional, and only for a "tls://" address. Reads the files now, for the connections made from now
+ * on. A certificate that either side does not accept gives BLOBD_UNAUTHENTICATED, with no retry. */
+bool blobd_client_set_tls(blobd_client *client, const blobd_tls_options *options,
+                          blobd_error *error);
 
 /* Connects now, with no retry, so that a wrong address shows at once. Optional. */
 bool blobd_client_connect(blobd_client *client, blobd_error *error);

@@ -162,6 +162,27 @@ void call_retry(struct call *call)
     retry_after(call, 0);
 }
 
+void call_resend(struct call *call)
+{
+    if (call->was_resent || call->last_attempt) {
+        call_retry(call);
+        return;
+    }
+    forget_attempt(call);
+    call->was_resent = true;
+    call->state = CALL_WAITING;
+    call->retry_at = 0;
+}
+
+void call_lose(struct call *call, const blobd_error *reason)
+{
+    call->error = *reason;
+    if (reason->code == BLOBD_UNAVAILABLE)
+        call_retry(call);
+    else
+        call_end(call);
+}
+
 /* For a reply with no gRPC status, as a proxy gives. The mapping is gRPC's. */
 static blobd_code code_of_http_status(uint64_t status)
 {

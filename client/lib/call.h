@@ -58,7 +58,8 @@ struct call {
     /* Between attempts. */
     uint64_t retry_at;
     uint64_t give_up_at;
-    unsigned faults;   /* since the call last advanced; the method resets it */
+    unsigned faults; /* since the call last advanced; the method resets it */
+    bool was_resent;
     bool last_attempt; /* set by a method that could not take its reply a second time */
 
     /* The present attempt. */
@@ -85,11 +86,15 @@ bool call_on_body(struct call *call, struct span body);
 /* Where up to `*size` of the body's next bytes may be received in place, or NULL. */
 uint8_t *call_destination(struct call *call, size_t *size);
 
-/* These three take a call that is on no connection. */
+/* These take a call that is on no connection. */
 
 /* The server has ended its reply. */
 void call_end_attempt(struct call *call);
 /* The attempt was lost on the way, as the call's error says. */
 void call_retry(struct call *call);
+/* The server did not look at the attempt. The first time, that is no fault. */
+void call_resend(struct call *call);
+/* There is no connection, for a reason that may pass or, as with a wrong certificate, will not. */
+void call_lose(struct call *call, const blobd_error *reason);
 /* Ends the call with the error that it holds. */
 void call_end(struct call *call);

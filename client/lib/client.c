@@ -64,6 +64,18 @@ bool blobd_client_set_api_key(blobd_client *client, const char *key, blobd_error
     return true;
 }
 
+bool blobd_client_set_tls(blobd_client *client, const blobd_tls_options *options,
+                          blobd_error *error)
+{
+    struct server *server = &client->server;
+    blobd_tls_options ours;
+    if (!server->address.is_tls)
+        return BAD_ARGUMENT(error, "TLS options need an address like tls://HOST:PORT, not %s",
+                            server->address.text);
+    return struct_import(&ours, sizeof ours, options, "blobd_tls_options", error) &&
+           tls_config_load(&server->tls, &server->address, &ours, error);
+}
+
 void blobd_client_set_timeout(blobd_client *client, uint64_t milliseconds)
 {
     client->timeout_ms = milliseconds;
@@ -106,6 +118,8 @@ static void notice_fork(blobd_client *client)
 static struct connection *open_connection(blobd_client *client, uint64_t now)
 {
     size_t count = client->connection_count;
+    if (count > 0 && !connection_catch_up(client->connections[count - 1], now, &client->loss))
+        drop_connection(client, --count, false);
     if (count > 0 && connection_takes_calls(client->connections[count - 1]))
         return client->connections[count - 1];
     if (count == MAX_CONNECTIONS) {
@@ -113,6 +127,10 @@ static struct connection *open_connection(blobd_client *client, uint64_t now)
                   client->server.address.text);
         drop_connection(client, 0, false);
     }
+    if (client->server.address.is_tls && client->server.tls.context == NULL &&
+        !tls_config_load(&client->server.tls, &client->server.address, &(blobd_tls_options){0},
+                         &client->loss))
+        return NULL;
     struct connection *connection = connection_new(&client->server, now, &client->loss);
     if (connection != NULL)
         client->connections[client->connection_count++] = connection;
@@ -133,8 +151,7 @@ static void begin_attempt(blobd_client *client, struct call *call, uint64_t now)
 {
     struct connection *connection = open_connection(client, now);
     if (connection == NULL) {
-        call->error = client->loss;
-        call_retry(call);
+        call_lose(call, &client->loss);
     } else if (!call_begin_attempt(call)) {
         call_end(call);
     } else if (!connection_add_call(connection, call, now)) {
@@ -313,5 +330,6 @@ void blobd_client_free(blobd_client *client)
     while (client->connection_count > 0)
         drop_connection(client, 0, false);
     explicit_bzero(client->server.api_key, sizeof client->server.api_key);
+    tls_config_clear(&client->server.tls);
     free(client);
 }

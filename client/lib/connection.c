@@ -26,14 +26,17 @@ enum {
     /* Receives in a row before deadlines and interrupts get their turn. */
     MAX_RECEIVES = 16,
     CONNECT_TIMEOUT_MS = 10000,
+    /* Calls that follow each other sooner are spared a look at the socket. */
+    STALE_AFTER_MS = 5,
 };
 
 struct connection {
-    const struct server *server;
     struct transport transport;
     nghttp2_session *session;
     struct call_list calls;
-    uint64_t ready_by; /* NEVER once the server's SETTINGS have come */
+    uint64_t ready_by;    /* NEVER once the server's SETTINGS have come */
+    uint64_t heard_at;    /* when the socket was last looked at */
+    blobd_error farewell; /* from a GOAWAY that reports a fault */
 
     /* The DATA frame that is arriving, if `frame_left` is not 0. */
     int32_t frame_stream;
@@ -46,6 +49,11 @@ struct connection {
     uint8_t output[OUTPUT_SIZE];
     uint8_t input[INPUT_SIZE];
 };
+
+static const char *address_of(const struct connection *connection)
+{
+    return connection->transport.server->address.text;
+}
 
 /* Streams are looked up, not attached to nghttp2's, so that a call may be freed at any moment. The
  * list is oldest first, which is the order in which replies tend to come. */
@@ -106,12 +114,28 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream_id, c
     return 0;
 }
 
+static int on_farewell(struct connection *connection, const nghttp2_goaway *goaway)
+{
+    if (goaway->error_code == NGHTTP2_INADEQUATE_SECURITY && connection->transport.tls == NULL)
+        error_set(&connection->farewell, BLOBD_INVALID_ARGUMENT,
+                  "%s speaks TLS: use the address tls://%s", address_of(connection),
+                  address_of(connection));
+    else
+        error_set(&connection->farewell, BLOBD_UNAVAILABLE, "%s closed the connection (%s) %.*s",
+                  address_of(connection), nghttp2_http2_strerror(goaway->error_code),
+                  (int)smaller(goaway->opaque_data_len, 200),
+                  goaway->opaque_data != NULL ? (const char *)goaway->opaque_data : "");
+    return NGHTTP2_ERR_CALLBACK_FAILURE;
+}
+
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
     struct connection *connection = context;
     uint8_t type = frame->hd.type;
     if (type == NGHTTP2_SETTINGS)
         connection->ready_by = NEVER;
+    if (type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR)
+        return on_farewell(connection, &frame->goaway);
     if ((type != NGHTTP2_HEADERS && type != NGHTTP2_DATA) ||
         !(frame->hd.flags & NGHTTP2_FLAG_END_STREAM))
         return 0;
@@ -135,9 +159,9 @@ static int on_stream_close(nghttp2_session *session, int32_t stream_id, uint32_t
     struct call *call = find_call(connection, stream_id);
     if (call != NULL) {
         detach(call);
-        error_set(&call->error, BLOBD_UNAVAILABLE, "%s reset the call (%s)",
-                  connection->transport.address->text, nghttp2_http2_strerror(reason));
-        call_retry(call);
+        error_set(&call->error, BLOBD_UNAVAILABLE, "%s reset the call (%s)", address_of(connection),
+                  nghttp2_http2_strerror(reason));
+        (reason == NGHTTP2_REFUSED_STREAM ? call_resend : call_retry)(call);
     }
     return 0;
 }
@@ -190,10 +214,9 @@ struct connection *connection_new(const struct server *server, uint64_t now, blo
         (void)NO_MEMORY(error);
         return NULL;
     }
-    connection->server = server;
     TAILQ_INIT(&connection->calls);
     connection->ready_by = time_after(now, CONNECT_TIMEOUT_MS);
-    if (transport_open(&connection->transport, &server->address, error) &&
+    if (transport_open(&connection->transport, server, error) &&
         (start_session(connection) || NO_MEMORY(error)))
         return connection;
     connection_free(connection, error, false);
@@ -204,8 +227,7 @@ void connection_free(struct connection *connection, const blobd_error *reason, b
 {
     for (struct call *call = NULL; (call = TAILQ_FIRST(&connection->calls)) != NULL;) {
         detach(call);
-        call->error = *reason;
-        call_retry(call);
+        call_lose(call, reason);
     }
     transport_close(&connection->transport, !inherited);
     nghttp2_session_del(connection->session);
@@ -247,14 +269,14 @@ static void format_timeout(char *text, size_t size, uint64_t time)
 
 bool connection_add_call(struct connection *connection, struct call *call, uint64_t now)
 {
-    const struct address *address = connection->transport.address;
+    const struct address *address = &connection->transport.server->address;
     const uint8_t lasting = NGHTTP2_NV_FLAG_NO_COPY_VALUE;
     enum { COMMON_HEADERS = 7 };
     nghttp2_nv headers[COMMON_HEADERS + 2] = {
         header(":method", "POST", lasting),
-        header(":scheme", "http", lasting),
+        header(":scheme", address->is_tls ? "https" : "http", lasting),
         header(":path", call->method->path, lasting),
-        header(":authority", address_is_unix(address) ? "localhost" : address->text, lasting),
+        header(":authority", address_authority(address), lasting),
         header("content-type", "application/grpc", lasting),
         header("te", "trailers", lasting),
         header("user-agent", "libblobd/" BLOBD_VERSION, lasting),
@@ -265,7 +287,7 @@ bool connection_add_call(struct connection *connection, struct call *call, uint6
         format_timeout(timeout, sizeof timeout, call->deadline - now);
         headers[count++] = header("grpc-timeout", timeout, NGHTTP2_NV_FLAG_NO_INDEX);
     }
-    const char *key = connection->server->api_key;
+    const char *key = connection->transport.server->api_key;
     if (key[0] != '\0')
         headers[count++] = header("x-api-key", key, NGHTTP2_NV_FLAG_NO_INDEX);
     const nghttp2_data_provider body = {.read_callback = read_request};
@@ -281,18 +303,18 @@ bool connection_add_call(struct connection *connection, struct call *call, uint6
 
 uint64_t connection_interest(const struct connection *connection, struct pollfd *interest)
 {
-    bool blocked =
-        !connection->transport.connected || connection->output_start < connection->output_end;
-    *interest = (struct pollfd){
-        .fd = connection->transport.fd,
-        .events = blocked ? POLLIN | POLLOUT : POLLIN,
-    };
-    return connection->ready_by;
+    const struct transport *transport = &connection->transport;
+    *interest = (struct pollfd){.fd = transport->fd, .events = transport_events(transport)};
+    if (connection->output_start < connection->output_end)
+        interest->events |= POLLOUT;
+    return transport_has_input(transport) ? 0 : connection->ready_by;
 }
 
 static bool protocol_error(const struct connection *connection, blobd_error *error)
 {
-    const char *address = connection->transport.address->text;
+    const char *address = address_of(connection);
+    if (connection->farewell.code != BLOBD_OK)
+        return REFUSE(error, connection->farewell.code, "%s", connection->farewell.message);
     if (!connection_is_ready(connection))
         return REFUSE(error, BLOBD_UNAVAILABLE,
                       "%s does not answer in gRPC: is that blobd's RPC port?", address);
@@ -386,7 +408,21 @@ bool connection_advance(struct connection *connection, int events, uint64_t now,
         connection->ready_by = time_after(now, CONNECT_TIMEOUT_MS);
         return transport_continue(&connection->transport, events == 0, error);
     }
-    if ((events & ~POLLOUT) != 0 && !receive(connection, error))
+    connection->heard_at = now;
+    if (((events & ~POLLOUT) != 0 || transport_has_input(&connection->transport)) &&
+        !receive(connection, error))
         return false;
-    return !late || connection_is_ready(connection) || protocol_error(connection, error);
+    return !late || connection_is_ready(connection) ||
+           REFUSE(error, BLOBD_UNAVAILABLE,
+                  "%s does not answer in gRPC: is that blobd's RPC port, and is it below its "
+                  "limit on connections?",
+                  address_of(connection));
+}
+
+bool connection_catch_up(struct connection *connection, uint64_t now, blobd_error *error)
+{
+    if (!connection_is_ready(connection) || !connection_is_idle(connection) ||
+        now < time_after(connection->heard_at, STALE_AFTER_MS))
+        return true;
+    return connection_advance(connection, POLLIN, now, error);
 }

@@ -10,7 +10,7 @@ struct connection;
 
 /* Borrows `server` for its lifetime. */
 struct connection *connection_new(const struct server *server, uint64_t now, blobd_error *error);
-/* The calls that it still carries are retried, or end with `reason`. `inherited` is for a
+/* The calls that it still carries go to call_lose(). `inherited` is for a
  * connection that came through fork(), which is still the parent's. */
 void connection_free(struct connection *connection, const blobd_error *reason, bool inherited);
 
@@ -35,3 +35,5 @@ bool connection_flush(struct connection *connection, blobd_error *error);
 /* Receives, given the events that poll() reported. */
 bool connection_advance(struct connection *connection, int events, uint64_t now,
                         blobd_error *error);
+/* Learns whether the server closed the connection while it lay idle. */
+bool connection_catch_up(struct connection *connection, uint64_t now, blobd_error *error);

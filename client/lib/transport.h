@@ -1,27 +1,35 @@
-/* A non-blocking stream socket to a server, which tries each of the server's endpoints in turn. */
+/* A non-blocking stream socket to a server, with TLS if its address asks for it. It tries each of
+ * the server's endpoints in turn. */
 #pragma once
 
 #include <sys/types.h>
 #include <sys/uio.h>
 
-#include "address.h"
+#include "server.h"
 
 struct transport {
-    const struct address *address; /* borrowed */
+    const struct server *server; /* borrowed */
     int fd;
-    bool connected;
+    struct tls *tls; /* from the start of the handshake on */
+    bool connected;  /* and the handshake, if any, is done */
     struct endpoint endpoints[MAX_ENDPOINTS];
     size_t endpoint_count;
     size_t tried;
 };
 
-/* Starts to connect. While not `connected`, wait until `fd` is writable and call
- * transport_continue(). After a failure there is nothing to close. */
-bool transport_open(struct transport *transport, const struct address *address, blobd_error *error);
+/* Starts to connect. While not `connected`, wait for transport_events() and call
+ * transport_continue(). */
+bool transport_open(struct transport *transport, const struct server *server, blobd_error *error);
 /* May change `fd`. With `timed_out`, gives up on the present endpoint. */
 bool transport_continue(struct transport *transport, bool timed_out, blobd_error *error);
 
-/* These return the bytes moved, 0 if they would have to wait, or -1 when the connection is lost. */
+/* What to poll `fd` for, apart from the caller's wish to send. */
+short transport_events(const struct transport *transport);
+/* transport_receive() is due although `fd` may not be readable. */
+bool transport_has_input(const struct transport *transport);
+
+/* These return the bytes moved, 0 if they would have to wait, or -1 when the connection is lost. A
+ * send that had to wait must be repeated with the same bytes. */
 ssize_t transport_send(struct transport *transport, const uint8_t *data, size_t size,
                        blobd_error *error);
 ssize_t transport_receive(struct transport *transport, struct iovec *parts, size_t count,

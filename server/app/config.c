@@ -30,9 +30,8 @@ void config_init(struct config *config)
         .cache_memory = 1 * GIB,
         .metadata_cache_memory = 512 * MIB,
         .max_staleness_ms = 1000,
-        .limits = {.ranges_per_request = 1 << 20,
-                   .request_size = 64 * MIB,
-                   .calls_per_connection = 256},
+        .limits = {.ranges_per_request = 1 << 20, .request_size = 64 * MIB},
+        .connection = DEFAULT_CONNECTION_LIMITS,
         .request_memory = 512 * MIB,
         .query_memory = 1 * GIB,
         .query_spill = 64 * GIB,
@@ -163,11 +162,13 @@ static void fit_to_machine(struct config *config)
     /* A query may be waiting for S3, so a small machine runs more than it has cores. */
     if (config->queries == 0)
         config->queries = max_u64(config->loops, 16);
-    /* Readers may hold as many again; the other half is left for sockets. */
+    /* Readers may hold as many again; of the other half, clients get three quarters. */
     struct rlimit descriptors = {1024, 1024};
     getrlimit(RLIMIT_NOFILE, &descriptors);
     if (config->open_files == 0)
         config->open_files = clamp_u64(descriptors.rlim_cur / 4, 1, 4096);
+    if (config->connection.connections == 0)
+        config->connection.connections = clamp_u64(descriptors.rlim_cur / 8 * 3, 1, 32768);
 }
 
 bool config_finish(struct config *config, struct status *status)

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/status.h"
+#include "net/limits.h"
 #include "net/tls.h"
 #include "service/admission.h"
 #include "service/service.h"
@@ -46,6 +47,7 @@ struct config {
     uint64_t max_staleness_ms;
 
     struct service_limits limits;
+    struct connection_limits connection;
     uint64_t request_memory;
     uint64_t open_files;
 

@@ -172,15 +172,29 @@ static bool open_door(struct daemon *daemon, const struct text_list *addresses,
     return true;
 }
 
+/* Sets *tls to NULL if TLS is off. */
+static bool load_tls(const struct config *config, struct tls **tls, struct status *status)
+{
+    *tls = config->tls.certificate != NULL ? tls_load(&config->tls, status) : NULL;
+    return *tls != NULL || config->tls.certificate == NULL;
+}
+
 static bool open_doors(struct daemon *daemon, struct status *status)
 {
-    daemon->listeners = listeners_new(daemon->loops);
+    struct tls *tls;
+    if (!load_tls(daemon->config, &tls, status))
+        return false;
+    daemon->listeners = listeners_new(daemon->loops, &daemon->config->connection, tls);
     return open_door(daemon, &daemon->config->rpc_listen, &grpc_protocol, status) &&
            open_door(daemon, &daemon->config->http_listen, &http_protocol, status);
 }
 
 bool daemon_check(const struct config *config, struct status *status)
 {
+    struct tls *tls;
+    if (!load_tls(config, &tls, status))
+        return false;
+    tls_free(tls);
     struct daemon *daemon = new_daemon(config);
     struct key_list keys = {0};
     /* The state and cache directories need not exist yet. */
@@ -214,8 +228,13 @@ bool daemon_reload(struct daemon *daemon, const struct config *fresh, struct sta
                     "keys_file is gone, and only a restart turns keys off");
     if (!read_keys(fresh, &keys, status))
         return false;
+    if (!listeners_set_tls(daemon->listeners, &fresh->tls, status)) {
+        key_list_clear(&keys);
+        return false;
+    }
 
     /* Nothing fails from here on. */
+    listeners_set_limits(daemon->listeners, &fresh->connection);
     use_keys(daemon, fresh, &keys);
     callers_set_limits(service->callers, &fresh->admission);
     service_set_limits(service, &fresh->limits, fresh->request_memory);

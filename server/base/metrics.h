@@ -5,6 +5,10 @@
 
 #define METRICS(X)                                                                                 \
     X(CONNECTIONS, "connections")                                                                  \
+    X(ACCEPT_PAUSES, "accept_pauses_total")                                                        \
+    X(TIMEOUTS, "client_timeouts_total")                                                           \
+    X(TLS_HANDSHAKES, "tls_handshakes_total")                                                      \
+    X(TLS_HANDSHAKES_FAILED, "tls_handshakes_failed_total")                                        \
     X(CALLS, "calls")                                                                              \
     X(CALLS_WAITING, "calls_waiting")                                                              \
     X(CALLS_REFUSED, "calls_refused_total")                                                        \

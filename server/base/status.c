@@ -37,15 +37,13 @@ static enum status_code code_for_errno(int error)
     case EPERM:
     case ELOOP:
         return STATUS_PERMISSION_DENIED;
-    case EMFILE:
-    case ENFILE:
     case ENOMEM:
     case ENOSPC:
     case EDQUOT:
         return STATUS_RESOURCE_EXHAUSTED;
     case ENAMETOOLONG:
         return STATUS_INVALID_ARGUMENT;
-    default:
+    default: /* among them a lack of descriptors, which passes */
         return STATUS_UNAVAILABLE;
     }
 }

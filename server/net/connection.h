@@ -3,6 +3,7 @@
 
 #include "base/loop.h"
 #include "net/output.h"
+#include "net/patience.h"
 
 struct connection;
 
@@ -10,28 +11,34 @@ struct connection;
  * others on its loop have a turn. */
 #define CONNECTION_QUANTUM (1 * MIB)
 
-/* Returning false closes the connection. */
+/* Returning false closes the connection at once. */
 struct protocol {
-    const char *name; /* for the log */
+    const char *name;       /* for the log */
+    const char *alpn;       /* its names in TLS, each after a byte with its length */
+    struct slice needs_tls; /* the whole answer to a client that should have begun with TLS */
+
     /* Returns the state that the other functions get. */
     void *(*open)(struct connection *connection, void *context);
     bool (*receive)(void *state, const uint8_t *data, size_t size);
     /* Adds what there is to send. Called only when the output is empty. */
     bool (*produce)(void *state, struct output *output);
+    /* What the peer must do next. */
+    struct wait (*awaits)(void *state);
+    /* The peer has taken too long over that: tells it so, and ends the request or the connection.
+     */
+    void (*give_up)(void *state, enum awaited what);
+    /* Takes no more requests, and finishes the connection after those that have begun. */
+    void (*drain)(void *state);
     /* The output is gone, so no payload is used again. Frees the state. */
     void (*close)(void *state);
 };
 
-/* The connections of one loop. */
-struct connection_set {
-    struct list connections;
-    atomic_size_t count; /* the caller of connection_open() raises it, and closing lowers it */
-};
-
-/* Adopts the non-blocking socket. The connection frees itself when it closes. */
-void connection_open(int socket, struct connection_set *set, const struct protocol *protocol,
-                     void *context);
-void connection_close_all(struct connection_set *set);
+/* For logs: "HOST:PORT", or "unix:pid=N,uid=N". Borrowed from the connection. */
+const char *connection_peer(const struct connection *connection);
+/* If so, its payload must be in memory. */
+bool connection_is_encrypted(const struct connection *connection);
+/* Those now in force. Borrowed until the loop's next turn. */
+const struct connection_limits *connection_limits(const struct connection *connection);
 
 /* Stops or resumes the calls to `receive`. A peer that leaves meanwhile is noticed only by writing.
  */
@@ -39,10 +46,12 @@ void connection_set_reading(struct connection *connection, bool is_reading);
 /* From now on the kernel takes little more than the peer has room for, and not megabytes, so what
  * has been written is a fair measure of what the peer has read. */
 void connection_limit_unsent(struct connection *connection);
-/* Tells the peer that nothing more will be sent. The output must be empty. */
-void connection_end_output(struct connection *connection);
 /* True while the peer takes no more. */
 bool connection_is_full(const struct connection *connection);
+
+/* Closes the connection once its output has left, with care that the peer gets all of it. Neither
+ * `receive` nor `produce` is called again, and `close` never inside this call. */
+void connection_finish(struct connection *connection);
 /* Has the connection closed from its loop, soon, whatever is left to send. */
 void connection_drop(struct connection *connection);
 

@@ -2,24 +2,26 @@
 
 #include <errno.h>
 #include <event2/event.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/metrics.h"
+#include "net/connection_set.h"
 
-#define PAUSE_AFTER_FAILURE (250 * MILLISECOND)
-#define UNIX_SEND_BUFFER (4 * MIB)
+#define PAUSE (25 * MILLISECOND)
+#define CROWDED_FOR (4 * PAUSE)
+#define WARNING_INTERVAL (10 * SECOND)
+enum { ACCEPTS_PER_TURN = 16 };
 
 /* Its events belong to the first loop. */
 struct listener {
     struct list link;
     struct listeners *listeners;
     struct address address;
+    bool owns_path;
     int socket;
     const struct protocol *protocol;
     void *context;
@@ -29,42 +31,53 @@ struct listener {
 
 struct listeners {
     struct loops *loops;
+    struct workers *crypto;
     struct list each;
+    struct tls *tls;              /* changed on the first loop, while the main thread waits */
+    uint64_t warned_at;           /* the first loop's */
     struct connection_set sets[]; /* one for each loop */
 };
 
 struct handover {
     struct task task;
-    int socket;
-    struct connection_set *set;
-    const struct protocol *protocol;
-    void *context;
+    struct arrival arrival;
 };
 
-struct listeners *listeners_new(struct loops *loops)
+struct listeners *listeners_new(struct loops *loops, const struct connection_limits *limits,
+                                struct tls *tls)
 {
     struct listeners *listeners =
         xcalloc(1, sizeof *listeners + loops_count(loops) * sizeof(struct connection_set));
     listeners->loops = loops;
+    listeners->crypto = workers_new("blobd-tls", loops_count(loops));
+    listeners->tls = tls;
     list_init(&listeners->each);
     for (size_t i = 0; i < loops_count(loops); i++)
-        list_init(&listeners->sets[i].connections);
+        connection_set_init(&listeners->sets[i], limits, listeners->crypto);
     return listeners;
 }
 
-static void set_option(int socket, int level, int name, int value)
+size_t listeners_connection_count(const struct listeners *listeners)
 {
-    setsockopt(socket, level, name, &value, sizeof value);
+    size_t count = 0;
+    for (size_t i = 0; i < loops_count(listeners->loops); i++)
+        count += listeners->sets[i].count;
+    return count;
+}
+
+static bool speaks_tls(const struct listener *listener)
+{
+    return listener->listeners->tls != NULL && !listener->address.is_plain;
 }
 
 static void take_over(struct task *task)
 {
     struct handover *handover = CONTAINER_OF(task, struct handover, task);
-    connection_open(handover->socket, handover->set, handover->protocol, handover->context);
+    connection_set_admit(&handover->arrival);
     free(handover);
 }
 
-static void hand_over(const struct listener *listener, int socket)
+static void hand_over(const struct listener *listener, int socket, const struct address *peer)
 {
     struct listeners *listeners = listener->listeners;
     size_t best = 0;
@@ -74,30 +87,59 @@ static void hand_over(const struct listener *listener, int socket)
     }
     atomic_fetch_add(&listeners->sets[best].count, 1);
     struct handover *handover = NEW(struct handover);
-    *handover = (struct handover){.task.run = take_over,
-                                  .socket = socket,
-                                  .set = &listeners->sets[best],
-                                  .protocol = listener->protocol,
-                                  .context = listener->context};
+    handover->task.run = take_over;
+    handover->arrival = (struct arrival){
+        .socket = socket,
+        .is_unix = address_unix_path(&listener->address) != NULL,
+        .ssl = speaks_tls(listener) ? tls_begin(listeners->tls, socket, listener->protocol->alpn)
+                                    : NULL,
+        .set = &listeners->sets[best],
+        .protocol = listener->protocol,
+        .context = listener->context,
+    };
+    socket_name_peer(socket, peer, handover->arrival.peer);
     loop_post(loops_get(listeners->loops, best), &handover->task);
+}
+
+/* Leaves the clients in the kernel's queue. The socket stays readable, so it must not be polled. */
+static void pause_accepting(struct listener *listener, const char *cause)
+{
+    struct listeners *listeners = listener->listeners;
+    uint64_t now = clock_now();
+    event_del(listener->acceptable);
+    timer_start(listener->pause, PAUSE);
+    metric_add(METRIC_ACCEPT_PAUSES, 1);
+    for (size_t i = 0; i < loops_count(listeners->loops); i++)
+        listeners->sets[i].crowded_until = now + CROWDED_FOR;
+    if (listeners->warned_at == 0 || now - listeners->warned_at >= WARNING_INTERVAL) {
+        listeners->warned_at = now;
+        log_warning("new connections have to wait: %s", cause);
+    }
 }
 
 static void on_acceptable(evutil_socket_t listening, short events, void *context)
 {
     (void)events;
     struct listener *listener = context;
-    int socket = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (socket >= 0) {
-        if (address_unix_path(&listener->address) != NULL)
-            set_option(socket, SOL_SOCKET, SO_SNDBUF, UNIX_SEND_BUFFER);
-        hand_over(listener, socket);
-    } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-        /* Most likely out of descriptors. The socket stays readable, so it must not be polled. */
-        struct status status;
-        status_set_errno(&status, errno, "cannot accept a connection");
-        log_warning("%s", status.message);
-        event_del(listener->acceptable);
-        timer_start(listener->pause, PAUSE_AFTER_FAILURE);
+    const struct listeners *listeners = listener->listeners;
+    /* Only the first of these is sure to be there, so only it can show that somebody has to wait.
+     */
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        if (listeners_connection_count(listeners) >= listeners->sets[0].limits.connections) {
+            if (i == 0)
+                pause_accepting(listener, "limits.connections is reached");
+            return;
+        }
+        struct address peer = {.length = sizeof peer.storage};
+        int socket = accept4(listening, (struct sockaddr *)&peer.storage, &peer.length,
+                             SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (socket < 0) {
+            char text[128];
+            if (i == 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
+                pause_accepting(listener, strerror_r(errno, text, sizeof text));
+            return;
+        }
+        hand_over(listener, socket, &peer);
     }
 }
 
@@ -124,94 +166,137 @@ static void stop_accepting(void *context)
     event_free(listener->pause);
 }
 
-/* Removes the socket that a daemon left when it was killed, and nothing else. */
-static void remove_dead_socket(const struct address *address)
+static struct listener *start_listener(struct listeners *listeners, int socket,
+                                       const struct address *address,
+                                       const struct protocol *protocol, void *context)
 {
-    struct stat info;
-    if (lstat(address_unix_path(address), &info) != 0 || !S_ISSOCK(info.st_mode))
-        return;
-    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (probe < 0)
-        return;
-    if (connect(probe, (const struct sockaddr *)&address->storage, address->length) != 0 &&
-        errno == ECONNREFUSED)
-        unlink(address_unix_path(address));
-    close(probe);
-}
-
-/* Connections inherit these. */
-static void tune_tcp(int socket)
-{
-    set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
-    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-    /* BBR's pacing halves the throughput of loopback. Any user may choose Reno. */
-    if (setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, "cubic", sizeof "cubic") != 0)
-        setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno");
-}
-
-/* Returns the socket, or -1 with errno set. Fills in the port that was chosen. */
-static int listen_on(struct address *address)
-{
-    int fd = socket(address->storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return -1;
-    if (address_unix_path(address) != NULL)
-        remove_dead_socket(address);
-    else
-        tune_tcp(fd);
-    struct sockaddr *name = (struct sockaddr *)&address->storage;
-    if (bind(fd, name, address->length) == 0 && listen(fd, SOMAXCONN) == 0 &&
-        getsockname(fd, name, &address->length) == 0)
-        return fd;
-    int error = errno;
-    close(fd);
-    errno = error;
-    return -1;
+    struct listener *listener = NEW(struct listener);
+    *listener = (struct listener){.listeners = listeners,
+                                  .address = *address,
+                                  .socket = socket,
+                                  .protocol = protocol,
+                                  .context = context};
+    list_append(&listeners->each, &listener->link);
+    loop_call(loops_get(listeners->loops, 0), start_accepting, listener);
+    char *name = address_format(address);
+    log_info("listening on %s for %s%s", name, protocol->name,
+             speaks_tls(listener) ? " with TLS" : "");
+    free(name);
+    return listener;
 }
 
 bool listeners_add(struct listeners *listeners, const struct address *address,
                    const struct protocol *protocol, void *context, struct status *status)
 {
     struct address bound = *address;
-    int socket = listen_on(&bound);
-    int error = errno;
-    char *name = address_format(&bound);
-    if (socket < 0) {
-        status_set_errno(status, error, name);
-        status_prefix(status, "cannot listen");
-    } else {
-        struct listener *listener = NEW(struct listener);
-        *listener = (struct listener){.listeners = listeners,
-                                      .address = bound,
-                                      .socket = socket,
-                                      .protocol = protocol,
-                                      .context = context};
-        list_append(&listeners->each, &listener->link);
-        loop_call(loops_get(listeners->loops, 0), start_accepting, listener);
-        log_info("listening on %s for %s", name, protocol->name);
-    }
-    free(name);
-    return socket >= 0;
+    int socket = socket_listen(&bound, status);
+    if (socket < 0)
+        return false;
+    struct listener *listener = start_listener(listeners, socket, &bound, protocol, context);
+    listener->owns_path = address_unix_path(address) != NULL;
+    return true;
 }
 
-static void close_set(void *set)
+void listeners_adopt(struct listeners *listeners, int socket, const struct address *address,
+                     const struct protocol *protocol, void *context)
 {
-    connection_close_all(set);
+    start_listener(listeners, socket, address, protocol, context);
+}
+
+struct tls_swap {
+    struct listeners *listeners;
+    struct tls *other;
+};
+
+static void swap_tls(void *context)
+{
+    struct tls_swap *swap = context;
+    struct tls *old = swap->listeners->tls;
+    swap->listeners->tls = swap->other;
+    swap->other = old;
+}
+
+bool listeners_set_tls(struct listeners *listeners, const struct tls_files *files,
+                       struct status *status)
+{
+    if ((files->certificate == NULL) != (listeners->tls == NULL))
+        return FAIL(status, STATUS_FAILED_PRECONDITION, "turning TLS %s takes a restart",
+                    listeners->tls == NULL ? "on" : "off");
+    if (listeners->tls == NULL)
+        return true;
+    struct tls_swap swap = {listeners, tls_load(files, status)};
+    if (swap.other == NULL)
+        return false;
+    loop_call(loops_get(listeners->loops, 0), swap_tls, &swap);
+    tls_free(swap.other);
+    return true;
+}
+
+/* Something for each loop to do to its set. */
+struct order {
+    struct listeners *listeners;
+    const struct connection_limits *limits;
+};
+
+static struct connection_set *own_set(const struct order *order)
+{
+    return &order->listeners->sets[loop_index(loop_current())];
+}
+
+static void on_each_loop(struct order order, void (*function)(void *order))
+{
+    for (size_t i = 0; i < loops_count(order.listeners->loops); i++)
+        loop_call(loops_get(order.listeners->loops, i), function, &order);
+}
+
+static void limit_set(void *order)
+{
+    connection_set_limit(own_set(order), ((const struct order *)order)->limits);
+}
+
+static void drain_set(void *order)
+{
+    connection_set_drain(own_set(order));
+}
+
+static void close_set(void *order)
+{
+    connection_set_close(own_set(order));
+}
+
+void listeners_set_limits(struct listeners *listeners, const struct connection_limits *limits)
+{
+    on_each_loop((struct order){listeners, limits}, limit_set);
+}
+
+/* Every connection that was accepted reaches its set before a later order does. */
+static void stop_listening(struct listeners *listeners)
+{
+    for (struct list *link; (link = list_pop(&listeners->each)) != NULL;) {
+        struct listener *listener = CONTAINER_OF(link, struct listener, link);
+        loop_call(loops_get(listeners->loops, 0), stop_accepting, listener);
+        if (listener->owns_path)
+            unlink(address_unix_path(&listener->address));
+        close(listener->socket);
+        free(listener);
+    }
+}
+
+void listeners_drain(struct listeners *listeners)
+{
+    stop_listening(listeners);
+    on_each_loop((struct order){listeners, NULL}, drain_set);
 }
 
 void listeners_free(struct listeners *listeners)
 {
     if (listeners == NULL)
         return;
-    for (struct list *link; (link = list_pop(&listeners->each)) != NULL;) {
-        struct listener *listener = CONTAINER_OF(link, struct listener, link);
-        loop_call(loops_get(listeners->loops, 0), stop_accepting, listener);
-        if (address_unix_path(&listener->address) != NULL)
-            unlink(address_unix_path(&listener->address));
-        close(listener->socket);
-        free(listener);
-    }
-    for (size_t i = 0; i < loops_count(listeners->loops); i++)
-        loop_call(loops_get(listeners->loops, i), close_set, &listeners->sets[i]);
+    stop_listening(listeners);
+    on_each_loop((struct order){listeners, NULL}, close_set);
+    /* The handshakes that were with a worker go back to their loops, ahead of the second round. */
+    workers_free(listeners->crypto);
+    on_each_loop((struct order){listeners, NULL}, close_set);
+    tls_free(listeners->tls);
     free(listeners);
 }

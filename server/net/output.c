@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/util.h"
+#include "net/tls_stream.h"
 
 enum { MAX_SPANS = 256 };
 /* An idle connection keeps no more than this for its literals. */
@@ -131,24 +132,30 @@ static enum output_result write_spans(int socket, const struct span *spans, size
     return OUTPUT_SENT;
 }
 
-enum output_result output_flush(struct output *output, int socket)
+static void rewind_empty(struct output *output)
 {
-    while (output->unsent > 0) {
-        struct span spans[MAX_SPANS];
-        ssize_t count = gather(output, spans);
-        if (count <= 0)
-            return count == 0 ? OUTPUT_PAYLOAD_LATE : OUTPUT_BROKEN;
-        uint64_t written = 0;
-        enum output_result result = write_spans(socket, spans, (size_t)count, &written);
-        advance(output, written);
-        if (result != OUTPUT_SENT)
-            return result;
-    }
     if (output->literals.capacity > KEPT_CAPACITY)
         buffer_clear(&output->literals);
     output->literals.size = 0;
     output->literals_sent = 0;
     output->head = 0;
     output->tail = 0;
-    return OUTPUT_SENT;
+}
+
+enum output_result output_flush(struct output *output, int socket, struct tls_stream *tls)
+{
+    enum output_result result = OUTPUT_SENT;
+    while (output->unsent > 0 && result == OUTPUT_SENT) {
+        struct span spans[MAX_SPANS];
+        ssize_t count = gather(output, spans);
+        if (count <= 0)
+            return count == 0 ? OUTPUT_PAYLOAD_LATE : OUTPUT_BROKEN;
+        uint64_t written = 0;
+        result = tls != NULL ? tls_stream_send(tls, spans, (size_t)count, &written)
+                             : write_spans(socket, spans, (size_t)count, &written);
+        advance(output, written);
+    }
+    if (output->unsent == 0)
+        rewind_empty(output);
+    return result;
 }

@@ -18,7 +18,7 @@ struct payload {
      * never will be. */
     ssize_t (*peek)(struct payload *payload, uint64_t skip, uint64_t limit, struct span *spans,
                     size_t max_spans);
-    /* The kernel has taken the next `bytes`; `queued` is already lower. Must not free the source.
+    /* The next `bytes` have been taken; `queued` is already lower. Must not free the source.
      */
     void (*consume)(struct payload *payload, uint64_t bytes);
     uint64_t queued;
@@ -48,6 +48,9 @@ void output_clear(struct output *output);
 
 enum output_result { OUTPUT_SENT, OUTPUT_SOCKET_FULL, OUTPUT_PAYLOAD_LATE, OUTPUT_BROKEN };
 
+struct tls_stream;
+
 /* Writes to a non-blocking socket until all is sent or something is in the way: memory in gathered
- * writes, and files with sendfile(). */
-enum output_result output_flush(struct output *output, int socket);
+ * writes, and files with sendfile(). Goes through `tls` unless that is NULL, and then no payload
+ * may be in a file. */
+enum output_result output_flush(struct output *output, int socket, struct tls_stream *tls);

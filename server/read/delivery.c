@@ -20,10 +20,12 @@ struct read_ahead {
     struct reader *reader;
 };
 
-struct delivery *delivery_new(struct sched *sched)
+struct delivery *delivery_new(struct sched *sched, bool in_memory)
 {
     struct delivery *delivery = NEW(struct delivery);
     delivery->client = sched_client_new(sched, SCHED_FOREGROUND);
+    if (in_memory)
+        sched_client_forbid_loans(delivery->client);
     delivery->has_cache = sched_cache_capacity(sched) > 0;
     return delivery;
 }

@@ -6,8 +6,8 @@
 
 struct delivery;
 
-/* `sched` is borrowed. */
-struct delivery *delivery_new(struct sched *sched);
+/* `sched` is borrowed. With `in_memory`, see sched_client_forbid_loans(). */
+struct delivery *delivery_new(struct sched *sched, bool in_memory);
 /* Its readers may outlive it. */
 void delivery_free(struct delivery *delivery);
 

@@ -1,18 +1,13 @@
 /* Joins a connection to http-parser, and each request on it to an exchange. */
 #include "rest/door.h"
 
-#include <event2/event.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "rest/session.h"
 
 /* Up to here we go on reading behind a request, which is how we learn that its client has left. */
 #define MAX_BACKLOG (64 * KIB)
-/* Closing a socket that has unread input resets it, and the client may then lose our last reply. So
- * we first stop sending, and drop what arrives until the client closes or this has passed. */
-#define LINGER (10 * SECOND)
 
 static bool wants_input(const struct session *session)
 {
@@ -65,7 +60,8 @@ static int on_head_complete(http_parser *parser)
 
 static int on_body(http_parser *parser, const char *data, size_t size)
 {
-    const struct session *session = parser->data;
+    struct session *session = parser->data;
+    session->body_bytes += size;
     receive_body(session->exchange, data, size);
     return go_on(session);
 }
@@ -120,8 +116,6 @@ static void parse_backlog(struct session *session)
 static bool receive(void *state, const uint8_t *data, size_t size)
 {
     struct session *session = state;
-    if (session->linger != NULL)
-        return true;
     size_t parsed = wants_input(session) ? parse(session, data, size) : 0;
     if (parsed < size)
         buffer_append(&session->backlog, data + parsed, size - parsed);
@@ -130,29 +124,19 @@ static bool receive(void *state, const uint8_t *data, size_t size)
     return true;
 }
 
-static void on_lingered(evutil_socket_t fd, short events, void *context)
-{
-    (void)fd, (void)events;
-    struct session *session = context;
-    session->has_lingered = true;
-    connection_wake(session->connection);
-}
-
 /* All of the reply has left. */
 static void next_request(struct session *session)
 {
     bool keeps_alive = session->exchange->keeps_alive;
     exchange_end(session->exchange);
     session->exchange = NULL;
-    if (keeps_alive) {
+    session->requests++;
+    if (keeps_alive && !session->is_draining) {
         http_parser_init(&session->parser, HTTP_REQUEST);
         parse_backlog(session);
-        return;
+    } else {
+        connection_finish(session->connection);
     }
-    connection_end_output(session->connection);
-    connection_set_reading(session->connection, true);
-    session->linger = timer_new(loop_current(), on_lingered, session);
-    timer_start(session->linger, LINGER);
 }
 
 static bool produce(void *state, struct output *output)
@@ -167,7 +151,39 @@ static bool produce(void *state, struct output *output)
             return reply != REPLY_BROKEN;
         next_request(session);
     }
-    return !session->has_lingered;
+    return true;
+}
+
+static struct wait awaits(void *state)
+{
+    const struct session *session = state;
+    const struct exchange *exchange = session->exchange;
+    if (exchange == NULL && session->requests > 0)
+        return (struct wait){AWAITS_REQUEST, session->requests};
+    if (!wants_input(session))
+        return (struct wait){AWAITS_NOTHING, 0};
+    if (exchange == NULL || exchange->request_state < REQUEST_BODY)
+        return (struct wait){AWAITS_HEAD, session->requests};
+    return (struct wait){AWAITS_BODY, session->requests + session->body_bytes / BODY_STEP};
+}
+
+static void give_up(void *state, enum awaited what)
+{
+    struct session *session = state;
+    if (session->exchange == NULL)
+        connection_finish(session->connection);
+    else
+        reply_refuse(session->exchange, HTTP_STATUS_REQUEST_TIMEOUT,
+                     what == AWAITS_HEAD ? "the headers took longer than limits.header_timeout_ms"
+                                         : "the body stalled for limits.body_timeout_ms");
+}
+
+static void drain(void *state)
+{
+    struct session *session = state;
+    session->is_draining = true;
+    if (session->exchange == NULL)
+        connection_finish(session->connection);
 }
 
 static void *open_session(struct connection *connection, void *service)
@@ -175,7 +191,8 @@ static void *open_session(struct connection *connection, void *service)
     struct session *session = NEW(struct session);
     session->service = service;
     session->connection = connection;
-    session->delivery = delivery_new(session->service->env.sched);
+    session->delivery =
+        delivery_new(session->service->env.sched, connection_is_encrypted(connection));
     http_parser_init(&session->parser, HTTP_REQUEST);
     session->parser.data = session;
     return session;
@@ -186,11 +203,25 @@ static void close_session(void *state)
     struct session *session = state;
     if (session->exchange != NULL)
         exchange_end(session->exchange);
-    if (session->linger != NULL)
-        event_free(session->linger);
     buffer_clear(&session->backlog);
     delivery_free(session->delivery);
     free(session);
 }
 
-const struct protocol http_protocol = {"HTTP", open_session, receive, produce, close_session};
+static const char NEEDS_TLS[] = "HTTP/1.1 400 Bad Request\r\n"
+                                "content-type: application/json\r\n"
+                                "connection: close\r\n\r\n"
+                                "{\"error\":\"this port speaks TLS: use https://\"}";
+
+const struct protocol http_protocol = {
+    .name = "HTTP",
+    .alpn = "\10http/1.1\10http/1.0",
+    .needs_tls = {(const uint8_t *)NEEDS_TLS, sizeof NEEDS_TLS - 1},
+    .open = open_session,
+    .receive = receive,
+    .produce = produce,
+    .awaits = awaits,
+    .give_up = give_up,
+    .drain = drain,
+    .close = close_session,
+};

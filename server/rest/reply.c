@@ -88,7 +88,8 @@ static void send_head(struct exchange *exchange, int http_status, const char *ty
 {
     exchange->reply_state = REPLY_BODY;
     exchange->is_chunked = length == UNKNOWN_LENGTH;
-    exchange->keeps_alive &= exchange->request_state == REQUEST_ENDED;
+    exchange->keeps_alive &=
+        exchange->request_state == REQUEST_ENDED && !exchange->session->is_draining;
     add_date(exchange);
     if (type != NULL)
         reply_header(exchange, "content-type", "%s", type);

@@ -11,7 +11,6 @@
 #include "rest/routes.h"
 #include "rest/session.h"
 
-#define MAX_HEAD (32 * KIB)
 /* Decoding more than this would hold up the loop. */
 #define MAX_DECODED_ON_LOOP (128 * KIB)
 #define MAX_TIMEOUT_MS (UINT64_C(365) * 86400000)
@@ -25,11 +24,11 @@ void receive_head_part(struct exchange *exchange, enum request_state part, const
     if (part != exchange->request_state)
         buffer_append(head, "", 1);
     exchange->request_state = part;
-    if (head->size + size > MAX_HEAD)
+    if (head->size + size > connection_limits(exchange->session->connection)->header_size)
         reply_refuse(exchange,
                      part == REQUEST_TARGET ? HTTP_STATUS_URI_TOO_LONG
                                             : HTTP_STATUS_REQUEST_HEADER_FIELDS_TOO_LARGE,
-                     "the URL and the headers have more than 32 KiB");
+                     "the URL and the headers are larger than limits.header_size");
     else if (memchr(text, '\0', size) != NULL)
         reply_refuse(exchange, HTTP_STATUS_BAD_REQUEST, "a header holds a NUL");
     else

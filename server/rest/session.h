@@ -22,8 +22,9 @@ struct session {
     struct buffer backlog;     /* to be parsed, from `backlog_parsed` on */
     size_t backlog_parsed;
     struct output *output; /* while a reply is being produced */
-    struct event *linger;  /* set once the last reply has left */
-    bool has_lingered;
+    uint64_t requests;     /* that have been answered */
+    uint64_t body_bytes;
+    bool is_draining;
 };
 
 enum request_state { REQUEST_TARGET, REQUEST_NAME, REQUEST_VALUE, REQUEST_BODY, REQUEST_ENDED };

@@ -2,6 +2,7 @@
 #include "rpc/door.h"
 
 #include <event2/event.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -10,8 +11,7 @@
 /* Windows bound nothing here: requests are taken as they come, and paid for out of their quota. */
 #define STREAM_WINDOW (16 * MIB)
 #define CONNECTION_WINDOW (64 * MIB)
-/* A loader may cancel all of its batches at the end of every epoch. */
-enum { RESET_BURST = 100000, RESETS_PER_SECOND = 10000, FRAME_HEADER_SIZE = 9 };
+enum { FRAME_HEADER_SIZE = 9, HEADER_FIELD_OVERHEAD = 32 };
 
 static struct call *call_of(nghttp2_session *http2, int32_t stream_id)
 {
@@ -29,45 +29,82 @@ static bool ends_stream(const nghttp2_frame *frame)
            (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
 }
 
-static int on_begin_headers(nghttp2_session *http2, const nghttp2_frame *frame, void *session)
+static int on_begin_frame(nghttp2_session *http2, const nghttp2_frame_hd *header, void *session)
 {
-    if (is_request(frame))
-        nghttp2_session_set_stream_user_data(http2, frame->hd.stream_id,
-                                             call_new(session, frame->hd.stream_id));
+    (void)http2;
+    bounds_count_frame(session, header);
     return 0;
+}
+
+static int on_begin_headers(nghttp2_session *http2, const nghttp2_frame *frame, void *context)
+{
+    struct session *session = context;
+    if (!is_request(frame) || session->is_over)
+        return 0;
+    session->head_stream = frame->hd.stream_id;
+    session->head_size = 0;
+    nghttp2_session_set_stream_user_data(http2, frame->hd.stream_id,
+                                         call_new(session, frame->hd.stream_id));
+    return 0;
+}
+
+static bool head_fits(const struct session *session)
+{
+    return session->head_size <= connection_limits(session->connection)->header_size;
+}
+
+static void end_head(struct session *session, struct call *call)
+{
+    session->head_stream = 0;
+    if (head_fits(session)) {
+        request_headers_ended(call);
+        return;
+    }
+    struct status status;
+    status_set(&status, STATUS_RESOURCE_EXHAUSTED,
+               "the headers are larger than limits.header_size, which is %" PRIu64,
+               connection_limits(session->connection)->header_size);
+    call_fail(call, &status);
 }
 
 /* nghttp2 has checked the name and the value, and ends both with a NUL. */
 static int on_header(nghttp2_session *http2, const nghttp2_frame *frame, const uint8_t *name,
                      size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
-                     void *session)
+                     void *context)
 {
-    (void)name_length, (void)flags, (void)session;
+    (void)flags;
+    struct session *session = context;
     struct call *call = call_of(http2, frame->hd.stream_id);
-    if (call != NULL && is_request(frame))
+    session->head_size += name_length + value_length + HEADER_FIELD_OVERHEAD;
+    if (call != NULL && is_request(frame) && head_fits(session))
         request_header(call, (const char *)name, (const char *)value, value_length);
     return 0;
 }
 
 static int on_data(nghttp2_session *http2, uint8_t flags, int32_t stream_id, const uint8_t *data,
-                   size_t size, void *session)
+                   size_t size, void *context)
 {
     (void)flags;
+    struct session *session = context;
     struct call *call = call_of(http2, stream_id);
-    ((struct session *)session)->has_moved = true;
+    session->has_moved = true;
+    session->bytes_received += size;
     if (call != NULL)
         request_data(call, data, size);
     return 0;
 }
 
-static int on_frame_received(nghttp2_session *http2, const nghttp2_frame *frame, void *session)
+static int on_frame_received(nghttp2_session *http2, const nghttp2_frame *frame, void *context)
 {
-    (void)session;
+    struct session *session = context;
     struct call *call = call_of(http2, frame->hd.stream_id);
+    session->has_greeted = true;
     if (call != NULL && is_request(frame))
-        request_headers_ended(call);
-    if (call != NULL && ends_stream(frame))
+        end_head(session, call);
+    if (call != NULL && ends_stream(frame)) {
+        session->requests++;
         request_ended(call);
+    }
     return 0;
 }
 
@@ -115,6 +152,7 @@ static int send_data_frame(nghttp2_session *http2, nghttp2_frame *frame, const u
     struct session *session = context;
     output_add(session->output, header, FRAME_HEADER_SIZE);
     session->has_moved = true;
+    session->bytes_sent += size;
     reply_emit(source->ptr, session->output, size);
     return session->output->unsent >= CONNECTION_QUANTUM ? NGHTTP2_ERR_PAUSE : 0;
 }
@@ -124,6 +162,7 @@ static nghttp2_session *new_http2(struct session *session)
     nghttp2_session_callbacks *callbacks = NULL;
     nghttp2_session_callbacks_new(&callbacks);
     nghttp2_session_callbacks_set_on_begin_headers_callback(or_abort(callbacks), on_begin_headers);
+    nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_begin_frame);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame_received);
@@ -135,7 +174,8 @@ static nghttp2_session *new_http2(struct session *session)
     nghttp2_option *options = NULL;
     nghttp2_option_new(&options);
     nghttp2_option_set_no_closed_streams(or_abort(options), 1);
-    nghttp2_option_set_stream_reset_rate_limit(options, RESET_BURST, RESETS_PER_SECOND);
+    /* bounds.c counts resets, against a limit that can change. */
+    nghttp2_option_set_stream_reset_rate_limit(options, INT32_MAX, INT32_MAX);
 
     nghttp2_session *http2 = NULL;
     nghttp2_session_server_new2(&http2, callbacks, session, options);
@@ -144,21 +184,30 @@ static nghttp2_session *new_http2(struct session *session)
     return or_abort(http2);
 }
 
+static void announce_limits(struct session *session)
+{
+    uint64_t calls = connection_limits(session->connection)->calls_per_connection;
+    if (calls == session->announced_calls)
+        return;
+    session->announced_calls = calls;
+    const nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, (uint32_t)calls},
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
+    };
+    nghttp2_submit_settings(session->http2, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings));
+}
+
 static void *open_session(struct connection *connection, void *service)
 {
     struct session *session = NEW(struct session);
     session->service = service;
     session->connection = connection;
-    session->delivery = delivery_new(session->service->env.sched);
+    session->delivery =
+        delivery_new(session->service->env.sched, connection_is_encrypted(connection));
     session->http2 = new_http2(session);
     list_init(&session->calls);
     list_init(&session->draining);
-    const nghttp2_settings_entry settings[] = {
-        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS,
-         (uint32_t)session->service->limits.calls_per_connection},
-        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
-    };
-    nghttp2_submit_settings(session->http2, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings));
+    announce_limits(session);
     nghttp2_session_set_local_window_size(session->http2, NGHTTP2_FLAG_NONE, 0, CONNECTION_WINDOW);
     return session;
 }
@@ -166,7 +215,8 @@ static void *open_session(struct connection *connection, void *service)
 static bool receive(void *state, const uint8_t *data, size_t size)
 {
     const struct session *session = state;
-    return nghttp2_session_mem_recv(session->http2, data, size) >= 0;
+    return session->is_over || (nghttp2_session_mem_recv(session->http2, data, size) >= 0 &&
+                                bounds_check_queue(session));
 }
 
 static void end_calls(struct list *calls)
@@ -179,14 +229,18 @@ static bool produce(void *state, struct output *output)
 {
     struct session *session = state;
     end_calls(&session->draining);
+    announce_limits(session);
     session->output = output;
     const uint8_t *frames;
     ssize_t size = 0;
     while (output->unsent < CONNECTION_QUANTUM &&
            (size = nghttp2_session_mem_send(session->http2, &frames)) > 0)
         output_add(output, frames, (size_t)size);
-    return size >= 0 && (output->unsent > 0 || nghttp2_session_want_read(session->http2) ||
-                         nghttp2_session_want_write(session->http2));
+    bool goes_on = !session->is_over && (nghttp2_session_want_read(session->http2) ||
+                                         nghttp2_session_want_write(session->http2));
+    if (!goes_on)
+        connection_finish(session->connection);
+    return size >= 0;
 }
 
 static void close_session(void *state)
@@ -201,4 +255,22 @@ static void close_session(void *state)
     free(session);
 }
 
-const struct protocol grpc_protocol = {"gRPC", open_session, receive, produce, close_session};
+#define NEEDS_TLS_TEXT "this port speaks TLS"
+/* Empty SETTINGS, then GOAWAY with INADEQUATE_SECURITY and that text. */
+static const char NEEDS_TLS[] = "\0\0\0\4\0\0\0\0\0"
+                                "\0\0\x1c\7\0\0\0\0\0"
+                                "\0\0\0\0\0\0\0\x0c" NEEDS_TLS_TEXT;
+_Static_assert(8 + sizeof NEEDS_TLS_TEXT - 1 == 0x1c, "the length of the GOAWAY frame");
+
+const struct protocol grpc_protocol = {
+    .name = "gRPC",
+    .alpn = "\2h2",
+    .needs_tls = {(const uint8_t *)NEEDS_TLS, sizeof NEEDS_TLS - 1},
+    .open = open_session,
+    .receive = receive,
+    .produce = produce,
+    .awaits = bounds_awaited,
+    .give_up = bounds_give_up,
+    .drain = bounds_drain,
+    .close = close_session,
+};

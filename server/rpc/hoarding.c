@@ -45,8 +45,8 @@ static void on_watch(int fd, short events, void *context)
     if (others_are_refused && held > QUOTA_SMALL_REQUEST &&
         session->idle_watches >= PATIENCE_SECONDS) {
         log_warning("dropping a stalled client that holds %" PRIu64
-                    " bytes of limits.request_memory",
-                    held);
+                    " bytes of limits.request_memory: %s",
+                    held, connection_peer(session->connection));
         connection_drop(session->connection);
     } else if (!list_is_empty(&session->calls) || !list_is_empty(&session->draining)) {
         timer_start(session->watch, SECOND);

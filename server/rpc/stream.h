@@ -19,6 +19,17 @@ struct session {
     struct list calls;     /* whose streams are open */
     struct list draining;  /* whose streams are closed, but whose last frames are still queued */
 
+    /* See bounds.c. */
+    bool has_greeted;
+    bool is_over;        /* nothing more is taken from the client */
+    int32_t head_stream; /* whose headers are arriving, or 0 */
+    uint64_t head_size;
+    uint64_t requests; /* that have arrived whole */
+    uint64_t bytes_received;
+    uint64_t bytes_sent;
+    uint64_t control_clock;
+    uint64_t announced_calls;
+
     struct event *watch; /* see hoarding.c */
     bool has_moved;      /* a request or a reply has, since the watch last fired */
     unsigned idle_watches;
@@ -70,6 +81,16 @@ struct call {
     struct payload *payload;
     uint64_t payload_pending;
 };
+
+/* bounds.c. The first three are a `struct protocol`'s. */
+
+struct wait bounds_awaited(void *state);
+void bounds_give_up(void *state, enum awaited what);
+void bounds_drain(void *session);
+/* For each frame that begins to arrive. */
+void bounds_count_frame(struct session *session, const nghttp2_frame_hd *header);
+/* False if too many frames wait to be sent, and the connection must close. */
+bool bounds_check_queue(const struct session *session);
 
 /* call.c */
 

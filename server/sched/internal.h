@@ -66,6 +66,7 @@ struct slot {
 struct sched_client {
     struct sched *sched;
     enum sched_priority priority;
+    bool takes_no_loans;
     size_t refs; /* its creator, its readers, and the blocks and fetches that wait in its name */
     struct account account;
     struct client_lane lanes[LANE_COUNT];

@@ -89,6 +89,11 @@ struct sched_client *sched_client_new(struct sched *sched, enum sched_priority p
     return client;
 }
 
+void sched_client_forbid_loans(struct sched_client *client)
+{
+    client->takes_no_loans = true;
+}
+
 void client_unref_locked(struct sched_client *client)
 {
     if (--client->refs > 0)

@@ -48,4 +48,7 @@ enum sched_priority {
 /* The unit of fairness: each client gets an equal share of memory and an equal turn at storage.
  * Any thread. Its readers may outlive sched_client_release(). */
 struct sched_client *sched_client_new(struct sched *sched, enum sched_priority priority);
+/* Before its first reader. Its bytes are never left in a file for sendfile(), because it must look
+ * at them, and a later copy could wait for the disk or fail. */
+void sched_client_forbid_loans(struct sched_client *client);
 void sched_client_release(struct sched_client *client);

@@ -107,7 +107,8 @@ static bool lend(struct extension *extension, struct open_file *file, uint64_t o
                  uint64_t size)
 {
     size = min_u64(size, OPEN_FILE_MAX_LOAN);
-    if (size < OPEN_FILE_MIN_LOAN || !open_file_can_lend(file, offset, size))
+    if (size < OPEN_FILE_MIN_LOAN || extension->window->client->takes_no_loans ||
+        !open_file_can_lend(file, offset, size))
         return false;
     append(extension,
            (struct segment){.file = open_file_ref(file), .at = offset, .size = (uint32_t)size});

@@ -15,7 +15,6 @@ void service_set_limits(struct service *service, const struct service_limits *li
 {
     service->limits.ranges_per_request = limits->ranges_per_request;
     service->limits.request_size = limits->request_size;
-    service->limits.calls_per_connection = limits->calls_per_connection;
     service->request_memory.limit = request_memory;
 }
 

@@ -11,7 +11,6 @@
 struct service_limits {
     _Atomic uint64_t ranges_per_request;
     _Atomic uint64_t request_size;
-    _Atomic uint64_t calls_per_connection;
 };
 
 /* Shared by all loops. */

@@ -53,7 +53,7 @@ def test_help_and_version(server):
         ("status --js", 2, 'unknown option "--js"'),
         ("status --sha256", 2, "status does not take --sha256"),
         ("status now", 2, 'unexpected argument "now"'),
-        ("status --server nowhere", 2, "expected HOST:PORT or unix:PATH"),
+        ("status --server nowhere", 2, "HOST:PORT, tls://HOST:PORT or unix:PATH"),
         ("status --timeout soon", 2, "--timeout must be a positive number"),
         ("describe", 2, "too few arguments"),
         ("describe blobs --version", 2, "--version needs a value"),

@@ -1,6 +1,7 @@
 """The connections of one client."""
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -10,6 +11,8 @@ from blobd._native import Channel
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+
+FilePath = str | os.PathLike[str]
 
 _FOREVER_MS = 2**63
 
@@ -29,6 +32,33 @@ class Credentials:
     """How a client is let in. Its repr, which a debugger or a traceback may show, has no key."""
 
     api_key: str | None = field(repr=False)
+    tls: tuple[str | None, str | None, str | None, str | None]  # as Channel.set_tls takes them
+
+    @staticmethod
+    def of(
+        address: str,
+        api_key: str | None,
+        ca: FilePath | None,
+        cert: FilePath | None,
+        key: FilePath | None,
+        name: str | None,
+    ) -> "Credentials":
+        """Takes what is None from the environment."""
+
+        def text(given: FilePath | None, variable: str) -> str | None:
+            if given is not None:
+                return os.fspath(given)
+            return (os.environ.get(variable) or None) if address.startswith("tls://") else None
+
+        def path(given: FilePath | None, variable: str) -> str | None:
+            # A later connection may be made from another working directory.
+            found = text(given, variable)
+            return found and os.path.abspath(found)
+
+        if api_key is None:
+            api_key = os.environ.get("BLOBD_API_KEY") or None
+        files = path(ca, "BLOBD_TLS_CA"), path(cert, "BLOBD_TLS_CERT"), path(key, "BLOBD_TLS_KEY")
+        return Credentials(api_key, (*files, text(name, "BLOBD_TLS_NAME")))
 
 
 class Channels:
@@ -50,6 +80,12 @@ class Channels:
         self._retry_ms = _milliseconds(retry_time)
         self._idle: list[Channel] = []
 
+    def _open(self) -> Channel:
+        channel = Channel(self.address, self._retry_ms, self._credentials.api_key)
+        if any(option is not None for option in self._credentials.tls):
+            channel.set_tls(*self._credentials.tls)
+        return channel
+
     def call(
         self,
         method: Callable[Concatenate[Channel, int, _Arguments], _Result],
@@ -64,7 +100,7 @@ class Channels:
             channel = idle.pop()
         except IndexError:
             channel = None
-        channel = channel or Channel(self.address, self._retry_ms, self._credentials.api_key)
+        channel = channel or self._open()
         try:
             return method(channel, timeout_ms, *arguments, **keywords)
         finally:

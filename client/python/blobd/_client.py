@@ -6,7 +6,7 @@ import os
 import pyarrow as pa
 
 from blobd import _native
-from blobd._channels import Channels, Credentials
+from blobd._channels import Channels, Credentials, FilePath
 from blobd._errors import InternalError, InvalidArgumentError
 from blobd._job import Job
 from blobd._native import Channel
@@ -119,21 +119,28 @@ def connect(
     address: str | None = None,
     *,
     api_key: str | None = None,
+    tls_ca: FilePath | None = None,
+    tls_cert: FilePath | None = None,
+    tls_key: FilePath | None = None,
+    tls_name: str | None = None,
     timeout: float | None = None,
     retry_time: float = _native.DEFAULT_RETRY_MS / 1000,
 ) -> Client:
     """Connects to a server, or raises UnavailableError at once.
 
-    `address` is "HOST:PORT" or "unix:PATH", by default $BLOBD_SERVER or else 127.0.0.1:7461.
+    `address` is "HOST:PORT", "tls://HOST:PORT" or "unix:PATH", by default $BLOBD_SERVER or else
+    127.0.0.1:7461.
     `api_key` is sent with every call, and is by default $BLOBD_API_KEY.
+    `tls_ca` is a PEM file of the authorities to trust in place of the system's, `tls_cert` and
+    `tls_key` are a client certificate, and `tls_name` is the name that the server's certificate
+    must have, if not the host. Their defaults are $BLOBD_TLS_CA and so on.
     `timeout` is the seconds that a call may take unless it is given its own; None is no limit.
     `retry_time` is the seconds for which a call keeps trying after a passing fault, such as a
     restart of the server; 0 turns retries off.
     """
     if address is None:
         address = os.environ.get("BLOBD_SERVER") or _native.DEFAULT_ADDRESS
-    if api_key is None:
-        api_key = os.environ.get("BLOBD_API_KEY") or None
-    channels = Channels(address, timeout, retry_time, Credentials(api_key))
+    credentials = Credentials.of(address, api_key, tls_ca, tls_cert, tls_key, tls_name)
+    channels = Channels(address, timeout, retry_time, credentials)
     channels.call(Channel.connect, None)
     return Client(channels)

@@ -5,10 +5,13 @@ as they are, and so is every connection that did not come from `blobd.lancedb`.
 """
 
 import asyncio
+import functools
 import http.client
 import json
+import os
+import ssl
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, urlsplit
 
@@ -41,22 +44,50 @@ _CODES = {
 _SNAPSHOT = "x-lancedb-query-snapshot"
 
 
+def _option(config: Any, name: str) -> Any:
+    """LanceDB takes its configuration as objects or as dictionaries."""
+    return config.get(name) if isinstance(config, dict) else getattr(config, name, None)
+
+
+@dataclass(frozen=True)
+class Tls:
+    """What LanceDB's TlsConfig says. As there, the given authority is added to the system's."""
+
+    ssl_ca_cert: str | None
+    cert_file: str | None
+    key_file: str | None
+    assert_hostname: bool | None
+
+    def context(self) -> ssl.SSLContext:
+        files = filter(None, (self.ssl_ca_cert, self.cert_file, self.key_file))
+        return _load_context(self, tuple(os.stat(file).st_mtime_ns for file in files))
+
+
+@functools.lru_cache(maxsize=8)
+def _load_context(tls: Tls, _modified: tuple[int, ...]) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    context.check_hostname = tls.assert_hostname is not False
+    if tls.ssl_ca_cert:
+        context.load_verify_locations(tls.ssl_ca_cert)
+    if tls.cert_file:
+        context.load_cert_chain(tls.cert_file, tls.key_file)
+    return context
+
+
 @dataclass(frozen=True)
 class Server:
     url: str
     headers: dict[str, str] = field(repr=False)
+    tls: Tls
 
     @staticmethod
     def of(uri: str, api_key: str, url: str, config: Any) -> "Server":
         if not uri.startswith("db://"):
             raise ValueError(f"the URI of a blobd database is db://NAME, not {uri!r}")
-        extra = (
-            config.get("extra_headers")
-            if isinstance(config, dict)
-            else getattr(config, "extra_headers", None)
-        )
+        extra = _option(config, "extra_headers")
+        tls = Tls(*(_option(_option(config, "tls_config"), each.name) for each in fields(Tls)))
         headers = {"x-api-key": api_key, "x-lancedb-database": urlsplit(uri).netloc}
-        return Server(url, headers | (extra or {}))
+        return Server(url, headers | (extra or {}), tls)
 
     def adopt(self, made: object, kind: type[_T]) -> _T:
         made.__class__ = kind
@@ -100,12 +131,20 @@ class Server:
     def _post_once(self, path: str, headers: dict[str, str], body: str) -> tuple[int, str, bytes]:
         # A connection for each request is safe across threads and forks.
         url = urlsplit(self.url)
-        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
-        connection = kind(url.netloc, timeout=_TIMEOUT_SECONDS)
+        connection = (
+            http.client.HTTPSConnection(
+                url.netloc, timeout=_TIMEOUT_SECONDS, context=self.tls.context()
+            )
+            if url.scheme == "https"
+            else http.client.HTTPConnection(url.netloc, timeout=_TIMEOUT_SECONDS)
+        )
         try:
             connection.request("POST", path, body, headers)
             response = connection.getresponse()
             return response.status, response.getheader(_SNAPSHOT, ""), response.read()
+        except ssl.SSLCertVerificationError as error:
+            message = f"the certificate of {self.url} is not trusted: {error.verify_message}"
+            raise error_for("UNAUTHENTICATED", message) from error
         except (OSError, http.client.HTTPException) as error:
             raise error_for("UNAVAILABLE", f"no whole reply from {self.url}: {error!r}") from error
         finally:

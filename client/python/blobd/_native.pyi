@@ -27,6 +27,9 @@ class Channel:
     """Each method releases the GIL. A timeout of 0 is none."""
 
     def __new__(cls, address: str, retry_time_ms: int, api_key: str | None, /) -> Channel: ...
+    def set_tls(
+        self, ca: str | None, cert: str | None, key: str | None, name: str | None, /
+    ) -> None: ...
     def connect(self, timeout_ms: int, /) -> None: ...
     def status(self, timeout_ms: int, /) -> tuple[str, int, list[str], list[tuple[str, int]]]:
         """Version, uptime in seconds, databases, metrics."""

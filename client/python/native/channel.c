@@ -54,6 +54,18 @@ int to_table_ref(PyObject *tuple, void *out)
     return 1;
 }
 
+static PyObject *channel_set_tls(PyObject *self, PyObject *arguments)
+{
+    Channel *channel = (Channel *)self;
+    blobd_tls_options tls = {.struct_size = sizeof tls};
+    if (!PyArg_ParseTuple(arguments, "zzzz", &tls.ca_file, &tls.certificate_file, &tls.key_file,
+                          &tls.server_name) ||
+        !channel_enter(channel, 0) ||
+        !channel_leave(channel, blobd_client_set_tls(channel->client, &tls, &channel->error)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
 static PyObject *channel_connect(PyObject *self, PyObject *arguments)
 {
     Channel *channel = (Channel *)self;
@@ -225,6 +237,7 @@ static void channel_free(PyObject *self)
 }
 
 static PyMethodDef methods[] = {
+    {"set_tls", channel_set_tls, METH_VARARGS, NULL},
     {"connect", channel_connect, METH_VARARGS, NULL},
     {"status", channel_status, METH_VARARGS, NULL},
     {"list_tables", channel_list_tables, METH_VARARGS, NULL},

@@ -81,6 +81,8 @@ void job_plan_init(struct job_plan *plan, struct jobs *jobs, const struct job_re
         .open_table = open_source,
         .may_ingest = may_ingest,
         .context = plan,
+        .catalog = jobs->catalog,
+        .database = record->database,
     });
 }
 

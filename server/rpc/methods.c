@@ -1,6 +1,7 @@
 #include "rpc/methods.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 const struct rpc_method *rpc_method_find(const char *path)
 {
@@ -51,4 +52,11 @@ void *new_messages(const ProtobufCMessageDescriptor *type, size_t count)
         protobuf_c_message_init(type, pointers[i]);
     }
     return pointers;
+}
+
+char *drop_cut_character(char *text)
+{
+    for (size_t length = strlen(text); !text_is_utf8(text);)
+        text[--length] = '\0';
+    return text;
 }

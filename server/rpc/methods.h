@@ -15,6 +15,11 @@ extern const struct rpc_method cancel_job_method;
 extern const struct rpc_method watch_job_method;
 /* query_method.c */
 extern const struct rpc_method query_method;
+/* Replies with the bytes of a run: whole messages if they are framed, else QueryResponse.data. */
+void stream_query_run(struct call *call, struct query_request request, bool is_framed);
+/* survey_methods.c */
+extern const struct rpc_method convert_blob_descriptors_method;
+extern const struct rpc_method verify_table_method;
 /* warm_method.c */
 extern const struct rpc_method warm_cache_method;
 /* table_methods.c */
@@ -35,3 +40,6 @@ Blobd__V1__Snapshot snapshot_to_message(const struct snapshot *snapshot);
 /* What protobuf-c wants for a repeated field: pointers to fresh messages. One free() ends them all.
  */
 void *new_messages(const ProtobufCMessageDescriptor *type, size_t count);
+/* A protobuf string must be UTF-8, which text that was cut at a length may no longer be. Returns
+ * `text`. */
+char *drop_cut_character(char *text);

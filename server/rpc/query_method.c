@@ -56,9 +56,22 @@ static void destroy(void *state)
     free(query);
 }
 
-static void start(struct call *call, const ProtobufCMessage *base)
+void stream_query_run(struct call *call, struct query_request request, bool is_framed)
 {
     static const struct call_handler handler = {proceed, stop, destroy};
+    struct query_call *query = NEW(struct query_call);
+    query->call = call;
+    query->is_framed = is_framed;
+    request.notify = notify;
+    request.done = done;
+    request.context = query;
+    call_ref(call);
+    call_set_handler(call, &handler, query);
+    query->run = service_query(call_service(call), call_caller(call), &request, call_charge(call));
+}
+
+static void start(struct call *call, const ProtobufCMessage *base)
+{
     const Blobd__V1__QueryRequest *message = (const void *)base;
     if ((unsigned)message->format > BLOBD__V1__QUERY_FORMAT__QUERY_FORMAT_TEXT) {
         struct status status;
@@ -66,20 +79,11 @@ static void start(struct call *call, const ProtobufCMessage *base)
         call_fail(call, &status);
         return;
     }
-    struct query_call *query = NEW(struct query_call);
-    query->call = call;
-    query->is_framed = message->format == BLOBD__V1__QUERY_FORMAT__QUERY_FORMAT_TEXT;
-    const struct query_request request = {
-        .sql = message->sql,
-        .table.database = message->database,
-        .format = query->is_framed ? &query_text_format : &arrow_stream_format,
-        .notify = notify,
-        .done = done,
-        .context = query,
-    };
-    call_ref(call);
-    call_set_handler(call, &handler, query);
-    query->run = service_query(call_service(call), call_caller(call), &request, call_charge(call));
+    bool is_text = message->format == BLOBD__V1__QUERY_FORMAT__QUERY_FORMAT_TEXT;
+    struct query_request request = {.sql = message->sql,
+                                    .table.database = message->database,
+                                    .format = is_text ? &query_text_format : &arrow_stream_format};
+    stream_query_run(call, request, is_text);
 }
 
 const struct rpc_method query_method = {"/" BLOB_SERVICE "/Query",

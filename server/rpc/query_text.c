@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
 #include "rpc/cell.h"
 #include "rpc/methods.h"
 #include "rpc/wire.h"
@@ -11,14 +10,6 @@
 /* With at most 12 bytes around each cell, a message stays far below 4 MiB. */
 enum { CELLS_PER_MESSAGE = 4096 };
 #define TEXT_PER_MESSAGE (1 * MIB)
-
-/* A protobuf string must be UTF-8, which text that was cut at a length may no longer be. */
-static char *drop_cut_character(char *text)
-{
-    for (size_t length = strlen(text); !text_is_utf8(text);)
-        text[--length] = '\0';
-    return text;
-}
 
 static void write_columns(struct buffer *out, const struct arrow_field *schema)
 {

@@ -163,3 +163,14 @@ void caller_hide_locations(const struct caller *caller, char message[STATUS_MESS
     if (caller != NULL && !caller_may(caller, RIGHT_ADMIN, NULL, NULL))
         places_hide(caller->callers->places, message, may_administer, caller);
 }
+
+bool caller_may_see_location(const struct caller *caller, const char *location)
+{
+    if (caller_may(caller, RIGHT_ADMIN, NULL, NULL))
+        return true;
+    struct status shown, whole;
+    status_set(&whole, STATUS_OK, "%s", location);
+    shown = whole;
+    caller_hide_locations(caller, shown.message);
+    return strcmp(shown.message, whole.message) == 0;
+}

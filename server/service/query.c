@@ -82,6 +82,12 @@ static struct snapshot *open_table(void *context, const struct table_ref *ref,
     return caller_open_table(run->caller, run->runner->catalog, &table, MAY_WAIT, status);
 }
 
+static bool may_ingest(void *context, const char *location, struct status *status)
+{
+    const struct query_run *run = context;
+    return caller_check_ingest(run->caller, location, status);
+}
+
 static bool prepare(struct query_run *run, struct status *status)
 {
     const struct query_request *request = &run->request;
@@ -89,6 +95,12 @@ static bool prepare(struct query_run *run, struct status *status)
     if (request->sql != NULL) {
         outcome->is_prepared =
             query_prepare_sql(run->query, request->sql, strlen(request->sql), status);
+    } else if (request->task != NULL) {
+        request->task->caller = run->caller;
+        request->task->database = request->table.database;
+        request->task->query = run->query;
+        request->task->snapshot = outcome->snapshot = open_table(run, &request->table, status);
+        outcome->is_prepared = outcome->snapshot != NULL;
     } else {
         outcome->snapshot = open_table(run, &request->table, status);
         outcome->is_prepared =
@@ -100,26 +112,35 @@ static bool prepare(struct query_run *run, struct status *status)
     return outcome->is_prepared;
 }
 
-static bool fill(struct query_run *run, struct status *status)
+static bool add_batch(struct query_run *run, struct status *status)
 {
     const struct query_format *format = run->request.format;
+    struct arrow_array *batch;
+    if (!query_next(run->query, &batch, status))
+        return false;
+    run->outcome.is_last = batch == NULL;
+    if (batch != NULL)
+        format->add(&run->filling, batch);
+    else if (format->end != NULL)
+        format->end(&run->filling);
+    arrow_array_unref(batch);
+    return true;
+}
+
+static bool fill(struct query_run *run, struct status *status)
+{
+    struct table_task *task = run->request.task;
     uint64_t started_at = clock_now();
     if (!run->outcome.is_prepared && !prepare(run, status))
         return false;
-    if (format == NULL) {
+    if (task == NULL && run->request.format == NULL) {
         run->outcome.is_last = true;
         return query_count(run->query, &run->outcome.row_count, status);
     }
     do {
-        struct arrow_array *batch;
-        if (!query_next(run->query, &batch, status))
+        if (!(task != NULL ? task->step(task, &run->filling, &run->outcome.is_last, status)
+                           : add_batch(run, status)))
             return false;
-        run->outcome.is_last = batch == NULL;
-        if (batch != NULL)
-            format->add(&run->filling, batch);
-        else if (format->end != NULL)
-            format->end(&run->filling);
-        arrow_array_unref(batch);
     } while (!run->outcome.is_last && run->filling.size < STEP_BYTES &&
              clock_now() - started_at < STEP_TIME);
     return true;
@@ -353,7 +374,9 @@ struct query_run *query_run_start(struct query_runner *runner, const struct call
         .spill_directory = run->options.spill_directory,
         .batch_bytes = STEP_BYTES,
         .open_table = open_table,
+        .may_ingest = may_ingest,
         .context = run,
+        .database = request->table.database,
         .catalog = runner->catalog,
     });
     run->patience = timer_new(run->loop, on_out_of_patience, run);
@@ -375,6 +398,8 @@ void query_run_cancel(struct query_run *run)
 
 void query_run_free(struct query_run *run)
 {
+    if (run->request.task != NULL)
+        run->request.task->free(run->request.task);
     snapshot_unref(run->outcome.snapshot);
     buffer_clear(&run->filling);
     buffer_clear(&run->sending);

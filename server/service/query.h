@@ -39,11 +39,25 @@ struct query_format {
 /* One Arrow IPC stream. */
 extern const struct query_format arrow_stream_format;
 
+/* Work on one table that is run as a query is, and writes its own bytes. Embed it. */
+struct table_task {
+    /* On a worker. Appends a bounded amount to `out`, and is called until it is the last time. */
+    bool (*step)(struct table_task *task, struct buffer *out, bool *is_last, struct status *status);
+    /* Must not block. */
+    void (*free)(struct table_task *task);
+    /* The run sets these before the first step, and lends them until the last. */
+    const struct caller *caller;
+    const char *database;
+    struct snapshot *snapshot;
+    struct query *query; /* not yet prepared */
+};
+
 /* Everything that it points to is borrowed until `done`. */
 struct query_request {
     const char *sql; /* NULL to run `parts` on `table`; else only the table's database is used */
     struct table_ref table;
     struct table_query parts;
+    struct table_task *task; /* if not NULL, in place of `parts` and `format`; the run adopts it */
     const struct query_format *format; /* NULL to count the rows */
     uint64_t timeout;                  /* in microseconds, waiting included; 0 for none */
 

@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "sql/expr/blob.h"
 #include "sql/parse/statement.h"
 #include "sql/rel/result.h"
 #include "sql/rel/spill.h"
@@ -17,7 +16,6 @@ struct query {
     struct run run;
     struct planner planner;
     struct result result;
-    struct blob_access blobs;
     uint64_t time_left;
 };
 
@@ -80,7 +78,7 @@ void query_free(struct query *query)
     result_clear(&query->result);
     op_release_all(&query->run);
     binder_clear(&query->planner.binder);
-    blob_access_clear(&query->blobs);
+    blob_access_clear(&query->run.blobs);
     spill_free(&query->run);
     sql_arena_clear(&query->run.arena);
     free(query);
@@ -89,6 +87,12 @@ void query_free(struct query *query)
 void query_cancel(struct query *query)
 {
     atomic_store_explicit(&query->run.is_cancelled, true, memory_order_relaxed);
+}
+
+bool query_check_cancelled(const struct query *query, struct status *status)
+{
+    return !atomic_load_explicit(&query->run.is_cancelled, memory_order_relaxed) ||
+           FAIL(status, STATUS_CANCELLED, "the query was cancelled");
 }
 
 /* The clock runs only from here to leave(): time spent waiting for a reader is not the query's. */
@@ -123,10 +127,10 @@ static bool finish_plan(struct query *query, const struct relation *relation,
 static bool begin_statement(struct query *query, const char *sql, size_t size)
 {
     const struct query_options *options = &query->run.options;
-    query->blobs.catalog = options->catalog;
-    query->blobs.may_ingest = options->may_ingest;
-    query->blobs.context = options->context;
-    query->planner.binder.blobs = &query->blobs;
+    query->run.blobs.catalog = options->catalog;
+    query->run.blobs.may_ingest = options->may_ingest;
+    query->run.blobs.context = options->context;
+    query->planner.binder.blobs = &query->run.blobs;
     query->run.has_handles = true;
     return plan_source(&query->planner, sql, size, SQL_DATAFUSION);
 }

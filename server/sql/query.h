@@ -30,12 +30,14 @@ struct query_options {
      * text names one; branch and token are empty. Returns a reference, which the query adopts. */
     struct snapshot *(*open_table)(void *context, const struct table_ref *ref,
                                    struct status *status);
-    /* Whether blob_from_uri() may name the location. Called while the query is prepared or its
-     * rows are pulled. NULL allows none. */
+    /* Whether the statement may have the object at a location: one that blob_from_uri() names, or
+     * one that holds a table's blob. Called while the query is prepared or its rows are pulled. */
     bool (*may_ingest)(void *context, const char *location, struct status *status);
     void *context;
-    /* For SQL text: the way to the size of a blob that is a whole object. */
+    /* For SQL text. It knows which locations are allowed, and the sizes of whole objects. */
     struct catalog *catalog;
+    /* What a table's name means if it has no database; NULL or "" is "main". Borrowed. */
+    const char *database;
 };
 
 struct query;
@@ -48,6 +50,8 @@ void query_free(struct query *query);
 /* Any thread, at any time before query_free(). The call that is running, or else the next one, soon
  * fails with STATUS_CANCELLED. */
 void query_cancel(struct query *query);
+/* Any thread. Fails once the query has been cancelled: for work that goes with it. */
+bool query_check_cancelled(const struct query *query, struct status *status);
 
 /* A query is prepared once, by one of the query_prepare calls. None reads a row, and none keeps a
  * pointer to its arguments. A mistake in the text is STATUS_INVALID_ARGUMENT, and a form that blobd
@@ -113,7 +117,7 @@ bool query_prepare_table(struct query *query, struct snapshot *snapshot,
 
 /* The rest is for a prepared query. */
 
-/* Borrowed until query_free(). A blob column holds descriptors, as in a scan. */
+/* Borrowed until query_free(). Unless it writes, a blob column holds descriptors. */
 const struct arrow_field *query_schema(const struct query *query);
 
 /* Sets `*batch` to a reference to the next rows, at least one, or to NULL at the end. A batch may

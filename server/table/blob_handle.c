@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "lance/blob_types.h"
 #include "lance/descriptors.h"
+#include "store/location.h"
 #include "table/bases.h"
 #include "table/blob_reference.h"
 #include "table/files.h"
@@ -212,10 +213,11 @@ static char *locate_stored(const struct handle_head *head, const char *uri, stru
     struct lance_descriptor blob = {.size = head->size, .id = head->id, .kind = head->kind & 7U};
     bool ok = name.base != NULL && file_name_of_blob(head->snapshot, &blob, uri, &name, status);
     char *location = ok ? file_location(&name, status) : NULL;
-    if (location == NULL || text_is_utf8(location))
+    if (location == NULL || (text_is_utf8(location) && strlen(location) <= MAX_BLOB_LOCATION))
         return location;
     free(location);
-    (void)UNSUPPORTED(status, "a blob whose location is not UTF-8");
+    (void)UNSUPPORTED(status, "a blob whose location is not UTF-8, or has over %d bytes",
+                      MAX_BLOB_LOCATION);
     return NULL;
 }
 
@@ -251,6 +253,26 @@ void blob_locator_clear(struct blob_locator *locator)
     free(locator->_tail);
     free(locator->_location);
     *locator = (struct blob_locator){0};
+}
+
+bool blob_is_outside(const struct blob_handle *handle, const char *location)
+{
+    const struct snapshot *snapshot = handle->head.snapshot;
+    const char *branch = snapshot->info.branch, *followed = snapshot->info.places[0];
+    size_t length = strlen(snapshot->home.location);
+    if (branch[0] != '\0')
+        length -= strlen("/" LANCE_BRANCH_TREE "/") + strlen(branch);
+    bool is_inside =
+        strncmp(location, snapshot->home.location, length) == 0 && location[length] == '/';
+    return !is_inside && (followed == NULL || !location_is_within(location, followed));
+}
+
+bool blob_check_location(struct catalog *catalog, const char *location, struct status *status)
+{
+    struct object *object = storage_object(catalog->storage, location, status);
+    bool is_allowed = object != NULL;
+    object_unref(object);
+    return is_allowed;
 }
 
 bool blob_object_size(struct catalog *catalog, const char *location, uint64_t *size,

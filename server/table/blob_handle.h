@@ -10,6 +10,9 @@
 #include "lance/manifest.h"
 #include "table/catalog.h"
 
+/* Four times what a local path can have. */
+enum { MAX_BLOB_LOCATION = 16384 };
+
 enum handle_form {
     HANDLE_STORED,  /* in a table. The tail is the descriptor's URI. */
     HANDLE_LOCATED, /* the tail is a location */
@@ -85,6 +88,11 @@ const char *blob_locate(struct blob_locator *locator, const struct blob_handle *
                         struct status *status);
 void blob_locator_clear(struct blob_locator *locator);
 
+/* Whether that location, of a stored blob, lies outside the directory of its table. */
+bool blob_is_outside(const struct blob_handle *handle, const char *location);
+
+/* Refuses a location that is outside the roots and the allowed prefixes. Does no I/O. */
+bool blob_check_location(struct catalog *catalog, const char *location, struct status *status);
 /* Asks storage for the size of an object. Blocks. */
 bool blob_object_size(struct catalog *catalog, const char *location, uint64_t *size,
                       struct status *status);

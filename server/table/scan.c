@@ -120,7 +120,9 @@ static struct scan *scan_prepare(struct snapshot *snapshot, const struct scan_op
     bool is_remote = snapshot->info.is_remote;
     uint64_t share = (is_remote ? REMOTE_READ_AHEAD : LOCAL_READ_AHEAD) / count_leaves(scan->type);
     scan->projection = (struct projection){
-        .access = {.snapshot = snapshot_ref(snapshot), .mode = MAY_WAIT},
+        .access = {.snapshot = snapshot_ref(snapshot),
+                   .mode = MAY_WAIT,
+                   .files_since = options->files_since},
         .columns = columns,
         .column_count = count,
         .read_ahead = clamp_u64(share, MIN_BUFFER_AHEAD,

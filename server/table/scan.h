@@ -41,6 +41,9 @@ struct scan_options {
     size_t column_count;
     /* Gives handles (table/blob_handle.h) in place of descriptors. */
     bool with_handles;
+    /* If not 0, a clock_now() time: data files that were last seen before it are asked about again.
+     */
+    uint64_t files_since;
     /* Live rows to skip, and the most to return. Rows outside are not read. */
     uint64_t offset;
     uint64_t limit;

@@ -4,9 +4,9 @@
 #include "sql/expr/value.h"
 #include "table/blob_handle.h"
 
-enum { REMEMBERED_SIZES = 256 };
+enum { KNOWN_OBJECTS = 256 };
 
-/* How the blob functions of one statement reach storage. Set the public fields, as in struct
+/* How one statement reaches the objects of its blobs. Set the public fields, as in struct
  * query_options, and leave the rest zeros. */
 struct blob_access {
     struct catalog *catalog;
@@ -14,15 +14,27 @@ struct blob_access {
     void *context;
 
     struct blob_locator _locator;
-    /* Of whole objects, since the rows of a join or an UNNEST ask about the same ones again. */
-    struct remembered_size {
+    /* Some that were allowed, since a join or an UNNEST asks about the same ones again. */
+    struct known_object {
         char *location;
+        bool has_size;
         uint64_t size;
-    } _sizes[REMEMBERED_SIZES];
+    } _known[KNOWN_OBJECTS];
 };
 
 void blob_access_clear(struct blob_access *access);
 
+/* The rest may block. A failure names the blob's row, if it has one. */
+
+/* As blob_locate(), for an object that the statement may read. */
+const char *blob_access_locate(struct blob_access *access, const struct blob_handle *handle,
+                               struct status *status);
+/* Gives a whole object its size, which only storage knows. */
+bool blob_access_measure(struct blob_access *access, struct blob_handle *handle,
+                         struct status *status);
+
 /* Makes `*out` a blob that borrows from `arena`, and from what the handle's tail does. */
 bool blob_value(const struct blob_handle *handle, struct sql_arena *arena, struct value *out,
                 struct status *status);
+/* Borrows from the value, which is not null. */
+struct blob_handle blob_of_value(const struct value *blob);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/hashmap.h"
 #include "base/text.h"
 #include "lance/descriptors.h"
 #include "sql/expr/blob.h"
@@ -11,68 +10,17 @@
 #include "sql/expr/number.h"
 #include "store/location.h"
 
-enum { MAX_URI_SIZE = 16384 };
-
-void blob_access_clear(struct blob_access *access)
-{
-    blob_locator_clear(&access->_locator);
-    for (size_t i = 0; i < REMEMBERED_SIZES; i++)
-        free(access->_sizes[i].location);
-}
-
-bool blob_value(const struct blob_handle *handle, struct sql_arena *arena, struct value *out,
-                struct status *status)
-{
-    struct {
-        struct value parts[HANDLE_PART_COUNT];
-        struct handle_head head;
-    } *blob = sql_arena_alloc(arena, 1, sizeof *blob, status);
-    if (blob == NULL)
-        return false;
-    blob->head = handle->head;
-    blob->parts[HANDLE_HEAD] =
-        (struct value){.bytes = {(const uint8_t *)&blob->head, sizeof blob->head}};
-    blob->parts[HANDLE_TAIL] = (struct value){.bytes = handle->tail};
-    *out = (struct value){.parts = {blob->parts, HANDLE_PART_COUNT}};
-    return true;
-}
-
-static struct blob_handle handle_of(const struct value *blob)
-{
-    struct blob_handle handle = {.tail = value_part(blob, HANDLE_TAIL).bytes};
-    memcpy(&handle.head, value_part(blob, HANDLE_HEAD).bytes.data, sizeof handle.head);
-    return handle;
-}
-
-/* Gives a whole object its size, which only storage knows. */
 static bool measure(const struct call *call, struct blob_handle *handle)
 {
-    if (!handle->head.is_whole)
-        return true;
-    struct blob_access *access = call->expr->prepared;
-    const char *location = blob_locate(&access->_locator, handle, call->status);
-    if (location == NULL)
-        return blob_handle_blame(handle, call->status);
-    struct remembered_size *known =
-        &access->_sizes[hash_bytes(location, strlen(location)) % REMEMBERED_SIZES];
-    if (known->location == NULL || strcmp(known->location, location) != 0) {
-        uint64_t size;
-        /* A round trip counts as so much work that a cancellation is noticed before each. */
-        if (!call_work(call, GIB))
-            return false;
-        if (!blob_object_size(access->catalog, location, &size, call->status))
-            return blob_handle_blame(handle, call->status);
-        free(known->location);
-        *known = (struct remembered_size){xstrdup(location), size};
-    }
-    handle->head.size = known->size;
-    handle->head.is_whole = false;
-    return true;
+    /* A round trip counts as so much work that a cancellation is noticed before each. */
+    return !handle->head.is_whole ||
+           (call_work(call, GIB) &&
+            blob_access_measure(call->expr->prepared, handle, call->status));
 }
 
 static bool size_kernel(const struct call *call, struct value *out)
 {
-    struct blob_handle handle = handle_of(&call->args[0]);
+    struct blob_handle handle = blob_of_value(&call->args[0]);
     bool ok = measure(call, &handle);
     out->u = handle.head.size;
     return ok;
@@ -120,7 +68,7 @@ static bool blame_window(const struct call *call, const char *function,
 
 static bool slice_kernel(const struct call *call, struct value *out)
 {
-    struct blob_handle handle = handle_of(&call->args[0]);
+    struct blob_handle handle = blob_of_value(&call->args[0]);
     struct handle_head *head = &handle.head;
     uint64_t offset, length;
     if (!measure(call, &handle))
@@ -140,19 +88,20 @@ static bool slice_kernel(const struct call *call, struct value *out)
 
 static bool check_location(const struct call *call, const char *location)
 {
-    const struct blob_access *access = call->expr->prepared;
+    struct blob_access *access = call->expr->prepared;
+    struct blob_handle handle = {{.form = HANDLE_LOCATED},
+                                 {(const uint8_t *)location, strlen(location)}};
     if (!text_is_utf8(location))
         return CALL_FAIL(call, "the URI is not UTF-8 once its escapes are undone");
-    if (access->may_ingest == NULL)
-        return FAIL(call->status, STATUS_PERMISSION_DENIED, "no location may be ingested here");
-    return access->may_ingest(access->context, location, call->status);
+    return blob_check_location(access->catalog, location, call->status) &&
+           blob_access_locate(access, &handle, call->status) != NULL;
 }
 
 /* The location of a URI that may be ingested. It lives in the call's arena. */
 static bool admit(const struct call *call, struct slice uri, struct slice *admitted)
 {
-    if (uri.size == 0 || uri.size > MAX_URI_SIZE || memchr(uri.data, '\0', uri.size) != NULL)
-        return CALL_FAIL(call, "a URI has from 1 to %d bytes, and no NUL", MAX_URI_SIZE);
+    if (uri.size == 0 || uri.size > MAX_BLOB_LOCATION || memchr(uri.data, '\0', uri.size) != NULL)
+        return CALL_FAIL(call, "a URI has from 1 to %d bytes, and no NUL", MAX_BLOB_LOCATION);
     char *text = xstrndup((const char *)uri.data, uri.size);
     char *location = location_parse(text, NULL, call->status);
     struct value copy = {0};

@@ -51,7 +51,7 @@ struct arrow_field blob_output_schema(const struct arrow_field *schema, enum blo
 
 struct conversion {
     struct arrow_builder *builder;
-    struct blob_locator locator;
+    struct blob_access *access;
     const struct lance_field *column; /* that `origin` names */
     char *origin;
     struct status *status;
@@ -94,7 +94,10 @@ static bool add_descriptor(struct conversion *conversion, const struct blob_hand
     put_number(conversion, LANCE_DESCRIPTOR_SIZE, head->size);
     put_number(conversion, LANCE_DESCRIPTOR_ID, head->id);
     if (is_located) {
-        char *uri = location_to_uri(blob_locate(&conversion->locator, handle, conversion->status));
+        const char *location = blob_access_locate(conversion->access, handle, conversion->status);
+        if (location == NULL)
+            return false;
+        char *uri = location_to_uri(location);
         put_text(conversion, LANCE_DESCRIPTOR_URI, uri);
         free(uri);
     } else {
@@ -131,9 +134,9 @@ static bool add_reference(struct conversion *conversion, const struct blob_handl
         put_null(conversion, REFERENCE_SIZE);
         return true;
     }
-    const char *location = blob_locate(&conversion->locator, handle, conversion->status);
+    const char *location = blob_access_locate(conversion->access, handle, conversion->status);
     if (location == NULL)
-        return blob_handle_blame(handle, conversion->status);
+        return false;
     put_null(conversion, REFERENCE_DATA);
     put_text(conversion, REFERENCE_LOCATION, location);
     put_number(conversion, REFERENCE_POSITION, head->position);
@@ -144,14 +147,16 @@ static bool add_reference(struct conversion *conversion, const struct blob_handl
     return true;
 }
 
-static struct arrow_array *convert_handles(const struct arrow_array *handles,
+static struct arrow_array *convert_handles(struct blob_access *access,
+                                           const struct arrow_array *handles,
                                            const struct arrow_type *type, struct status *status)
 {
     bool (*add)(struct conversion *, const struct blob_handle *) =
         type == blob_reference_type()     ? add_reference
         : type == lance_descriptor_type() ? add_descriptor
                                           : add_legacy_descriptor;
-    struct conversion conversion = {.builder = arrow_builder_new(type), .status = status};
+    struct conversion conversion = {
+        .builder = arrow_builder_new(type), .access = access, .status = status};
     bool ok = true;
     for (size_t i = 0; ok && i < handles->length; i++) {
         if (arrow_is_null(handles, i)) {
@@ -164,23 +169,23 @@ static struct arrow_array *convert_handles(const struct arrow_array *handles,
     }
     struct arrow_array *converted = ok ? arrow_builder_finish(conversion.builder, status) : NULL;
     arrow_builder_free(conversion.builder);
-    blob_locator_clear(&conversion.locator);
     free(conversion.origin);
     return converted;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): types nest at most ARROW_MAX_DEPTH deep */
-struct arrow_array *blob_output_convert(const struct arrow_array *array,
+struct arrow_array *blob_output_convert(struct blob_access *access, const struct arrow_array *array,
                                         const struct arrow_type *type, struct status *status)
 {
     if (arrow_type_equals(array->type, type))
         return arrow_array_ref(array);
     if (type->is_blob)
-        return convert_handles(array, type, status);
+        return convert_handles(access, array, type, status);
     struct arrow_array *converted = arrow_array_shell(type, array);
     for (size_t i = 0; converted != NULL && i < type->child_count; i++) {
         converted = arrow_array_adopt(
-            converted, i, blob_output_convert(array->children[i], type->children[i].type, status));
+            converted, i,
+            blob_output_convert(access, array->children[i], type->children[i].type, status));
     }
     return converted;
 }

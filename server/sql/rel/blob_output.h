@@ -1,7 +1,7 @@
 /* What blob handles become when they leave a statement. */
 #pragma once
 
-#include "table/blob_handle.h"
+#include "sql/expr/blob.h"
 
 enum blob_output {
     BLOBS_AS_DESCRIPTORS, /* as in a scan */
@@ -11,6 +11,7 @@ enum blob_output {
 /* `schema` with that for its handles. The caller ends the result with arrow_field_clear(). */
 struct arrow_field blob_output_schema(const struct arrow_field *schema, enum blob_output output);
 
-/* Returns a reference to `array` as `type`, which is from such a schema. Does no I/O. */
-struct arrow_array *blob_output_convert(const struct arrow_array *array,
+/* Returns a reference to `array` as `type`, which is from such a schema. A reference is given only
+ * to an object that the statement may read. */
+struct arrow_array *blob_output_convert(struct blob_access *access, const struct arrow_array *array,
                                         const struct arrow_type *type, struct status *status);

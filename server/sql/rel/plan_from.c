@@ -11,13 +11,18 @@ struct from {
     struct columns before; /* of the items to its left, for LATERAL and UNNEST */
 };
 
-static bool is_same_table(const struct table_ref *a, const struct table_ref *b)
+static const char *database_of(const struct planner *planner, const struct table_ref *ref)
 {
-    const char *a_database = a->database[0] != '\0' ? a->database : "main";
-    const char *b_database = b->database[0] != '\0' ? b->database : "main";
-    return strcmp(a_database, b_database) == 0 && strcmp(a->table, b->table) == 0 &&
-           strcmp(a->tag, b->tag) == 0 && a->has_version == b->has_version &&
-           a->version == b->version;
+    const char *name = ref->database[0] != '\0' ? ref->database : planner->run->options.database;
+    return name != NULL && name[0] != '\0' ? name : "main";
+}
+
+static bool is_same_table(const struct planner *planner, const struct table_ref *a,
+                          const struct table_ref *b)
+{
+    return strcmp(database_of(planner, a), database_of(planner, b)) == 0 &&
+           strcmp(a->table, b->table) == 0 && strcmp(a->tag, b->tag) == 0 &&
+           a->has_version == b->has_version && a->version == b->version;
 }
 
 /* "t@7" is a version, and "t@name" a tag. */
@@ -40,7 +45,7 @@ static struct table_ref parse_table_name(struct planner *planner, const PgQuery_
 static struct rel *open_table(struct planner *planner, const struct table_ref *ref)
 {
     for (size_t i = 0; i < planner->tables.count; i++) {
-        if (is_same_table(&planner->tables.items[i].ref, ref))
+        if (is_same_table(planner, &planner->tables.items[i].ref, ref))
             return plan_scan(planner, planner->tables.items[i].snapshot);
     }
     const struct query_options *options = &planner->run->options;

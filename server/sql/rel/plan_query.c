@@ -237,7 +237,8 @@ static bool plan_union(struct planner *planner, struct environment environment,
     for (size_t i = 0; i < out->columns.count; i++) {
         const struct expr *expr = unify_column(planner, rel, i, out->columns.count);
         if (expr == NULL ||
-            (!statement->all && !expr_check_comparable(&planner->binder, expr, "apply UNION to")))
+            (!statement->all &&
+             !expr_check_comparable(&planner->binder, expr, "apply UNION without ALL to")))
             return false;
         out->columns.items[i] = (struct column){.name = out->columns.items[i].name, .expr = expr};
         if (!statement->all)

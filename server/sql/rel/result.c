@@ -143,7 +143,8 @@ bool result_next(struct result *result, struct arrow_array **batch)
     if (rows == 0)
         return true;
     struct arrow_array *inside = arrow_batch_new(result->_type, rows, result->_columns);
-    *batch = blob_output_convert(inside, result->schema.type, &result->_run->status);
+    *batch = blob_output_convert(&result->_run->blobs, inside, result->schema.type,
+                                 &result->_run->status);
     arrow_array_unref(inside);
     return *batch != NULL;
 }

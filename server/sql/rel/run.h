@@ -5,6 +5,7 @@
  * of an outer one as it reads its own. */
 #pragma once
 
+#include "sql/expr/blob.h"
 #include "sql/expr/eval.h"
 #include "sql/query.h"
 #include "sql/rel/vector.h"
@@ -26,6 +27,7 @@ struct run {
     size_t rel_count;
     bool has_handles; /* for blobs, as in any SQL statement. A LanceDB query has descriptors. */
     bool is_write;
+    struct blob_access blobs;
 
     /* By slot, once the plan is complete. */
     struct value *values;

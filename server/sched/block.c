@@ -151,6 +151,7 @@ static struct block *queue_block(struct sched_client *client, struct source *sou
     block->extent.state = on_disk ? EXTENT_HELD : EXTENT_WANTED;
     block->from_disk_cache = on_disk;
     block->lane = remote && !on_disk ? LANE_REMOTE : LANE_DISK;
+    block->skips_cache = client->skips_cache;
     block->pins = 1;
     block->source = source;
     source->block_count++;
@@ -173,7 +174,8 @@ struct block *block_acquire_locked(struct sched_client *client, struct object *o
     struct block *block = block_of(next);
     if (block->pins++ == 0 && block->fetch != NULL)
         fetch_want_locked(block->fetch);
-    if (block->in_cache)
+    block->skips_cache &= client->skips_cache;
+    if (block->in_cache && !client->skips_cache)
         policy_hit_part(&sched->cache, &block->cache_entry, min_u64(end, next->end) - offset);
     if (list_is_linked(&block->queue_link))
         queue_share_locked(client, block);
@@ -202,7 +204,7 @@ void block_settle_locked(struct sched *sched, struct block *block)
     if (block->pins > 0 || block->fetch != NULL)
         return;
     /* Local bytes are left to the page cache. */
-    bool worth_keeping = block->outcome == BLOCK_READY && block->in_map &&
+    bool worth_keeping = block->outcome == BLOCK_READY && block->in_map && !block->skips_cache &&
                          block->source->is_current && object_is_remote(block->source->object);
     if (worth_keeping && block->in_cache)
         return;

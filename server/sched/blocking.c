@@ -1,10 +1,15 @@
 #include "sched/blocking.h"
 
+#include <event2/event.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/clock.h"
 #include "sched/disk_cache.h"
 #include "sched/internal.h"
-#include "sched/reader.h"
+
+#define MAX_COPY_PER_TURN (1 * MIB)
+#define CANCEL_CHECK_INTERVAL (100 * MILLISECOND)
 
 bool sched_prepare_object(struct sched *sched, struct object *object, struct status *status)
 {
@@ -23,59 +28,117 @@ bool sched_prepare_object(struct sched *sched, struct object *object, struct sta
 
 /* Lives on the waiting worker's stack, and is the loop's until `done` is posted. */
 struct copy {
-    struct task start;
-    struct sched *sched;
-    struct byte_range range;
+    struct task step;
+    struct sched_gather *gather;
     struct reader *reader;
-    uint8_t *into;
+    struct event *timer; /* NULL if it cannot be cancelled */
+    size_t range;
+    uint64_t filled; /* of that range */
     struct status *status;
     bool failed;
     sem_t done;
 };
 
+/* Takes no more than the rest of the current range. */
+static bool copy_span(struct copy *copy, const struct span *span)
+{
+    const struct byte_range *range = &copy->gather->ranges[copy->range];
+    uint8_t *into = copy->gather->into[copy->range] + copy->filled;
+    if (span->data != NULL)
+        memcpy(into, span->data, span->size);
+    else if (pread(span->fd, into, span->size, (off_t)span->file_offset) != (ssize_t)span->size)
+        return FAIL(copy->status, STATUS_UNAVAILABLE, "%s was cut short while it was being read",
+                    object_location(range->object));
+    copy->filled += span->size;
+    if (copy->filled == range->length) {
+        copy->range++;
+        copy->filled = 0;
+    }
+    return true;
+}
+
+static bool copy_some(struct copy *copy)
+{
+    struct sched_gather *gather = copy->gather;
+    uint64_t copied = 0;
+    while (copied < MAX_COPY_PER_TURN && copy->range < gather->count &&
+           reader_poll(copy->reader) > 0) {
+        struct span span;
+        reader_peek(copy->reader, 0, gather->ranges[copy->range].length - copy->filled, &span, 1);
+        gather->failed = copy->range;
+        if (!copy_span(copy, &span))
+            return false;
+        reader_consume(copy->reader, span.size);
+        copied += span.size;
+    }
+    struct reader_failure failure;
+    if (reader_failed(copy->reader, &failure)) {
+        gather->failed = failure.range;
+        *copy->status = *failure.status;
+        return false;
+    }
+    if (gather->cancelled != NULL && *gather->cancelled)
+        return FAIL(copy->status, STATUS_CANCELLED, "the read was cancelled");
+    if (copied >= MAX_COPY_PER_TURN)
+        loop_post(loop_current(), &copy->step);
+    return true;
+}
+
 static void copy_what_is_ready(void *context)
 {
     struct copy *copy = context;
-    struct span span;
-    while (reader_poll(copy->reader) > 0 &&
-           reader_peek(copy->reader, 0, UINT64_MAX, &span, 1) > 0) {
-        memcpy(copy->into, span.data, span.size);
-        copy->into += span.size;
-        reader_consume(copy->reader, span.size);
-    }
-    struct reader_failure failure;
-    copy->failed = reader_failed(copy->reader, &failure);
-    if (copy->failed)
-        *copy->status = *failure.status;
-    else if (reader_remaining(copy->reader) > 0)
+    copy->failed = !copy_some(copy);
+    if (!copy->failed && copy->range < copy->gather->count)
         return;
     reader_free(copy->reader);
+    if (copy->timer != NULL)
+        event_free(copy->timer);
+    loop_unpost(loop_current(), &copy->step);
     sem_post(&copy->done);
 }
 
-static void start_copy(struct task *task)
+static void on_timer(int fd, short events, void *context)
 {
-    struct copy *copy = CONTAINER_OF(task, struct copy, start);
-    copy->reader = reader_new(copy->sched->metadata_client, &copy->range, 1, READ_FOR_DAEMON,
-                              copy_what_is_ready, copy);
+    (void)fd, (void)events;
+    struct copy *copy = context;
+    timer_start(copy->timer, CANCEL_CHECK_INTERVAL);
     copy_what_is_ready(copy);
+}
+
+static void step(struct task *task)
+{
+    struct copy *copy = CONTAINER_OF(task, struct copy, step);
+    const struct sched_gather *gather = copy->gather;
+    if (copy->reader == NULL) {
+        copy->reader = reader_new(gather->client, gather->ranges, gather->count, READ_FOR_DAEMON,
+                                  copy_what_is_ready, copy);
+        if (gather->cancelled != NULL) {
+            copy->timer = timer_new(loop_current(), on_timer, copy);
+            timer_start(copy->timer, CANCEL_CHECK_INTERVAL);
+        }
+    }
+    copy_what_is_ready(copy);
+}
+
+bool sched_gather(struct sched_gather *gather, struct status *status)
+{
+    struct copy copy = {.step.run = step, .gather = gather, .status = status};
+    sem_init(&copy.done, 0, 0);
+    loop_post(loops_next(gather->client->sched->loops), &copy.step);
+    semaphore_wait(&copy.done);
+    sem_destroy(&copy.done);
+    return !copy.failed;
 }
 
 bool sched_read_blocking(struct sched *sched, struct object *object, uint64_t offset, size_t size,
                          uint8_t *into, struct status *status)
 {
     /* This thread may wait and owns the memory, and the kernel already shares local reads. */
-    if (!object_is_remote(object))
+    if (!object_is_remote(object) || size == 0)
         return object_read_blocking(object, offset, size, into, status);
-
-    struct copy copy = {.start.run = start_copy,
-                        .sched = sched,
-                        .range = {object, offset, size},
-                        .into = into,
-                        .status = status};
-    sem_init(&copy.done, 0, 0);
-    loop_post(loops_next(sched->loops), &copy.start);
-    semaphore_wait(&copy.done);
-    sem_destroy(&copy.done);
-    return !copy.failed;
+    struct sched_gather gather = {.client = sched->metadata_client,
+                                  .ranges = &(struct byte_range){object, offset, size},
+                                  .into = &into,
+                                  .count = 1};
+    return sched_gather(&gather, status);
 }

@@ -1,7 +1,7 @@
-/* The scheduler for code that runs on a worker and may wait: table metadata. Not from a loop. */
+/* The scheduler for code that runs on a worker and may wait. Not from a loop. */
 #pragma once
 
-#include "store/object.h"
+#include "sched/reader.h"
 
 struct sched;
 
@@ -12,3 +12,15 @@ bool sched_prepare_object(struct sched *sched, struct object *object, struct sta
 /* Reads exactly `size` bytes, sharing fetches and the cache with every other reader. */
 bool sched_read_blocking(struct sched *sched, struct object *object, uint64_t offset, size_t size,
                          uint8_t *into, struct status *status);
+
+/* Ranges, none empty, each with a place for its bytes. All is borrowed. */
+struct sched_gather {
+    struct sched_client *client;
+    const struct byte_range *ranges;
+    uint8_t *const *into;
+    size_t count;
+    const atomic_bool *cancelled; /* optional: any thread may set it, to end the wait */
+    size_t failed;                /* set on failure: the range that it is about */
+};
+
+bool sched_gather(struct sched_gather *gather, struct status *status);

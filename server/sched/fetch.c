@@ -57,7 +57,10 @@ static void write_to_disk_cache(struct task *task)
 static bool should_write_to_disk_cache(const struct fetch *fetch)
 {
     const struct sched *sched = fetch->sched;
-    return fetch->slot.lane == LANE_REMOTE && sched->options.disk_cache != NULL &&
+    bool is_wanted = false;
+    for (size_t i = 0; i < fetch->block_count; i++)
+        is_wanted |= !fetch->blocks[i]->skips_cache;
+    return is_wanted && fetch->slot.lane == LANE_REMOTE && sched->options.disk_cache != NULL &&
            sched->disk_write_backlog < sched->options.io_memory / 4;
 }
 

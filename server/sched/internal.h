@@ -67,6 +67,7 @@ struct sched_client {
     struct sched *sched;
     enum sched_priority priority;
     bool takes_no_loans;
+    bool skips_cache;
     size_t refs; /* its creator, its readers, and the blocks and fetches that wait in its name */
     struct account account;
     struct client_lane lanes[LANE_COUNT];
@@ -125,6 +126,7 @@ struct block {
     bool in_map;
     bool in_cache;
     bool from_disk_cache;
+    bool skips_cache; /* so does every client that has asked for it */
     size_t pins;
     struct list queue_link;
     struct fetch *fetch;

@@ -102,6 +102,13 @@ void client_unref_locked(struct sched_client *client)
     free(client);
 }
 
+struct sched_client *sched_client_new_bulk(struct sched *sched)
+{
+    struct sched_client *client = sched_client_new(sched, SCHED_BACKGROUND);
+    client->skips_cache = true;
+    return client;
+}
+
 void sched_client_release(struct sched_client *client)
 {
     struct sched *sched = client->sched;

@@ -46,7 +46,7 @@ struct store {
     void (*read_cancel)(struct store *store, struct object_read *read);
     /* Optional. Without it, a blocking read is started on one of `loops` and awaited. */
     bool (*read_blocking)(struct store *store, struct object *object, uint64_t offset,
-                          const struct read_part *part, struct status *status);
+                          const struct read_part *parts, size_t count, struct status *status);
     /* Optional: the last reference to `object` has gone. */
     void (*forget)(struct store *store, struct object *object);
     const struct store_writes *writes;

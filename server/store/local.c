@@ -132,10 +132,10 @@ static bool read_parts(struct object *object, uint64_t offset, const struct read
 }
 
 static bool local_read_blocking(struct store *store, struct object *object, uint64_t offset,
-                                const struct read_part *part, struct status *status)
+                                const struct read_part *parts, size_t count, struct status *status)
 {
     (void)store;
-    return read_parts(object, offset, part, 1, status);
+    return read_parts(object, offset, parts, count, status);
 }
 
 static void finish_read(struct task *task)

@@ -135,21 +135,25 @@ static void finish_awaited_read(struct object_read *read)
 bool object_read_blocking(struct object *object, uint64_t offset, size_t size, uint8_t *into,
                           struct status *status)
 {
-    assert(loop_current() == NULL);
-    struct store *store = object->store;
     struct read_part part = {.size = size};
     part.data = into;
-    if (size == 0)
-        return true;
+    return size == 0 || object_read_parts(object, offset, &part, 1, status);
+}
+
+bool object_read_parts(struct object *object, uint64_t offset, const struct read_part *parts,
+                       size_t count, struct status *status)
+{
+    assert(loop_current() == NULL);
+    struct store *store = object->store;
     if (store->read_blocking != NULL)
-        return store->read_blocking(store, object, offset, &part, status);
+        return store->read_blocking(store, object, offset, parts, count, status);
 
     struct awaited_read awaited = {
         .start.run = start_awaited_read,
         .read = {.object = object,
                  .offset = offset,
-                 .parts = &part,
-                 .part_count = 1,
+                 .parts = parts,
+                 .part_count = count,
                  .done = finish_awaited_read},
     };
     sem_init(&awaited.done, 0, 0);

@@ -72,6 +72,10 @@ struct object_read {
 
 enum { OBJECT_READ_MAX_PARTS = 512 };
 
+/* Such a read, for a thread that may block. */
+bool object_read_parts(struct object *object, uint64_t offset, const struct read_part *parts,
+                       size_t count, struct status *status);
+
 /* On a loop. */
 void object_read_start(struct object_read *read);
 /* Asks for an early end with STATUS_CANCELLED; `done` still runs, later. On the loop that started

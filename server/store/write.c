@@ -73,7 +73,7 @@ bool storage_sync_directory(struct storage *storage, const char *directory, stru
 
 uint64_t upload_part_size(uint64_t usual, uint32_t index, uint64_t total)
 {
-    enum { MAX_PARTS = 10000, EQUAL_PARTS = 5000, PARTS_PER_DOUBLING = 500 };
+    enum { MAX_PARTS = 10000, EQUAL_PARTS = 5000, PARTS_PER_DOUBLING = 400 };
     if (total > 0)
         return max_u64(usual, (total - 1) / MAX_PARTS + 1);
     /* Some servers want equal parts, so they grow late, and still reach S3's largest object. */

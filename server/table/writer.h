@@ -1,5 +1,5 @@
-/* Turns rows into new files of a table, which owns every blob afterwards. Nothing refers to the files
- * until they are committed (table/commit.h).
+/* Turns rows into new files of a table, which owns every blob afterwards. Nothing refers to the
+ * files until they are committed (table/commit.h).
  *
  * A writer blocks, so it is for workers, one at a time. After a failure it can only be freed. */
 #pragma once
@@ -46,7 +46,7 @@ enum { NO_SPOOL = -1 };
 
 /* `batch` has the target's columns in the input shape (table/blob_reference.h). `spool` is the file
  * that references without a location point into. Neither is used after the call. A blob that cannot
- * be read fails the call with its origin, row and location. */
+ * be read fails this call or a later one, with its origin, row and location. */
 bool table_writer_add(struct table_writer *writer, const struct arrow_array *batch, int spool,
                       struct status *status);
 

@@ -37,6 +37,7 @@ class Fault:
 
     action: Literal["status", "rate_limit", "stall", "cut", "reset", "wrong_range", "ignore_range"]
     key: str = ""  # a regular expression, searched for in the key or in a listing's prefix
+    query: str = ""  # likewise, in the query string
     method: str | None = None
     kind: Kind | None = None
     skip: int = 0  # lets this many matching requests pass first
@@ -57,6 +58,7 @@ class Request:
     method: str
     host: str
     key: str
+    query: str
     kind: Kind
     range: str | None  # the Range header
     if_match: str | None

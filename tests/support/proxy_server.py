@@ -47,6 +47,7 @@ class Rule:
             or self.method not in (None, request["method"])
             or self.kind not in (None, request["kind"])
             or not self.pattern.search(request["key"])
+            or not re.search(self.query, request["query"])
         ):
             return False
         self.skip -= 1
@@ -199,6 +200,7 @@ class Client(Connection):
             "method": method,
             "host": headers["host"],
             "key": key,
+            "query": target.partition("?")[2],
             "kind": kind,
             "range": headers.get("range"),
             "if_match": headers.get("if-match"),

@@ -1,0 +1,407 @@
+#include "table/write/transfer.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "sched/sched.h"
+#include "table/internal.h"
+#include "table/write/part.h"
+
+enum {
+    /* Enough for the fsyncs or round trips of small files to overlap. */
+    THREADS = 16,
+    MAX_IN_FLIGHT = 2 * THREADS,
+    /* Writes to one local file take turns in the kernel, so one more only reads ahead. */
+    LOCAL_PARTS_PER_FILE = 2,
+    REMOTE_PARTS_PER_FILE = 8,
+};
+
+/* Parts that need no buffer are only cut up for the sake of progress, retries and cancelling. */
+#define LOCAL_COPY_PART (16 * MIB)
+#define REMOTE_COPY_PART (128 * MIB)
+#define SMALL_BUFFER (256 * KIB)
+#define TICK (100 * MILLISECOND)
+/* A request that is cut off may still take effect after the clean-up, so it gets time to end. */
+#define GRACE (2 * SECOND)
+
+struct transfer {
+    struct transfer_options options;
+    struct part_env env;
+    struct workers *workers;
+    uint64_t part_size;
+    struct list open; /* outputs */
+    atomic_uint_fast64_t blob_bytes;
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t part_ended;
+    size_t in_flight;
+    uint64_t memory_used;
+    void *spare; /* buffers of `part_size` bytes, each of which starts with a pointer to the next */
+    struct status failure;
+};
+
+struct output {
+    struct transfer *transfer;
+    struct list link;
+    struct upload *upload;
+    uint64_t size;
+    uint64_t total; /* of a dedicated file; else 0 */
+    bool is_copied; /* dedicated, and its store can copy it without a buffer */
+    uint32_t part_count;
+    struct part_task *filling; /* NULL before the first byte */
+    /* Guarded by the transfer's lock. */
+    size_t in_flight;
+    bool is_closed;
+};
+
+struct part_task {
+    struct task task;
+    struct part part;
+    struct output *output;
+    uint64_t capacity;
+    uint64_t buffer_size;
+    uint64_t blob_bytes;
+};
+
+struct transfer *transfer_new(const struct transfer_options *options)
+{
+    struct transfer *transfer = NEW(struct transfer);
+    transfer->options = *options;
+    transfer->env.sched = options->catalog->sched;
+    transfer->env.client = sched_client_new_bulk(transfer->env.sched);
+    transfer->env.is_remote = options->is_remote;
+    transfer->workers = workers_new("blobd-write", THREADS);
+    uint64_t sixth = options->memory / 6 / MIB * MIB;
+    transfer->part_size = options->is_remote ? clamp_u64(sixth, UPLOAD_MIN_PART, 8 * MIB)
+                                             : clamp_u64(sixth, MIB, 4 * MIB);
+    list_init(&transfer->open);
+    pthread_mutex_init(&transfer->lock, NULL);
+    pthread_cond_init(&transfer->part_ended, NULL);
+    return transfer;
+}
+
+/* Large buffers are mapped, so that they return to the system whichever thread lets go of them. */
+static uint8_t *take_buffer_locked(struct transfer *transfer, uint64_t size)
+{
+    void *buffer = transfer->spare;
+    if (size <= SMALL_BUFFER)
+        return malloc(size);
+    if (size == transfer->part_size && buffer != NULL) {
+        transfer->spare = *(void **)buffer;
+        return buffer;
+    }
+    buffer = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return buffer != MAP_FAILED ? buffer : NULL;
+}
+
+static void free_task_locked(struct transfer *transfer, struct part_task *task)
+{
+    void *buffer = task->part.buffer;
+    if (buffer == NULL || task->buffer_size <= SMALL_BUFFER) {
+        free(buffer);
+    } else if (task->buffer_size == transfer->part_size) {
+        *(void **)buffer = transfer->spare;
+        transfer->spare = buffer;
+    } else {
+        munmap(buffer, task->buffer_size);
+    }
+    transfer->memory_used -= task->buffer_size;
+    part_clear(&task->part);
+    free(task);
+}
+
+static void free_output(struct output *output)
+{
+    upload_free(output->upload);
+    free(output);
+}
+
+static void wait_a_tick_locked(struct transfer *transfer)
+{
+    uint64_t until = clock_now() + TICK;
+    struct timespec time = {(time_t)(until / SECOND), (long)(until % SECOND * 1000)};
+    pthread_cond_clockwait(&transfer->part_ended, &transfer->lock, CLOCK_MONOTONIC, &time);
+}
+
+static bool has_failed_locked(const struct transfer *transfer)
+{
+    return transfer->failure.code != STATUS_OK;
+}
+
+void transfer_free(struct transfer *transfer)
+{
+    if (transfer == NULL)
+        return;
+    pthread_mutex_lock(&transfer->lock);
+    transfer->failure.code = STATUS_CANCELLED;
+    for (uint64_t until = clock_now() + GRACE; transfer->in_flight > 0 && clock_now() < until;)
+        wait_a_tick_locked(transfer);
+    pthread_mutex_unlock(&transfer->lock);
+    transfer->env.cancelled = true;
+    workers_free(transfer->workers);
+
+    for (struct list *link; (link = list_pop(&transfer->open)) != NULL;) {
+        struct output *output = CONTAINER_OF(link, struct output, link);
+        if (output->filling != NULL)
+            free_task_locked(transfer, output->filling);
+        free_output(output);
+    }
+    for (void *buffer; (buffer = transfer->spare) != NULL;) {
+        transfer->spare = *(void **)buffer;
+        munmap(buffer, transfer->part_size);
+    }
+    sched_client_release(transfer->env.client);
+    pthread_cond_destroy(&transfer->part_ended);
+    pthread_mutex_destroy(&transfer->lock);
+    free(transfer);
+}
+
+uint64_t transfer_blob_bytes(const struct transfer *transfer)
+{
+    return transfer->blob_bytes;
+}
+
+/* Without an output, waits for everything. */
+static bool must_wait_locked(const struct transfer *transfer, const struct output *output,
+                             uint64_t memory)
+{
+    size_t most = transfer->env.is_remote ? REMOTE_PARTS_PER_FILE : LOCAL_PARTS_PER_FILE;
+    return transfer->in_flight > 0 &&
+           (output == NULL || output->in_flight > most || transfer->in_flight >= MAX_IN_FLIGHT ||
+            transfer->memory_used + memory > transfer->options.memory);
+}
+
+static bool wait_for_room(struct transfer *transfer, const struct output *output, uint64_t memory,
+                          struct status *status)
+{
+    for (bool ok = true, waits = true; waits;) {
+        pthread_mutex_lock(&transfer->lock);
+        if (!has_failed_locked(transfer) && must_wait_locked(transfer, output, memory))
+            wait_a_tick_locked(transfer);
+        waits = must_wait_locked(transfer, output, memory);
+        if (has_failed_locked(transfer)) {
+            *status = transfer->failure;
+            ok = false;
+        }
+        pthread_mutex_unlock(&transfer->lock);
+        if (!ok || !transfer->options.on_tick(transfer->options.context, status))
+            return false;
+    }
+    return true;
+}
+
+bool transfer_wait(struct transfer *transfer, struct status *status)
+{
+    return wait_for_room(transfer, NULL, 0, status);
+}
+
+/* Runs `step` without the lock, unless the transfer has failed, and keeps the first failure. */
+static void attempt_locked(struct transfer *transfer, bool (*step)(void *, struct status *),
+                           void *subject)
+{
+    if (has_failed_locked(transfer))
+        return;
+    struct status status;
+    pthread_mutex_unlock(&transfer->lock);
+    bool ok = step(subject, &status);
+    pthread_mutex_lock(&transfer->lock);
+    if (!ok && !has_failed_locked(transfer))
+        transfer->failure = status;
+}
+
+static bool store_part(void *context, struct status *status)
+{
+    struct part_task *task = context;
+    if (!part_store(&task->part, status))
+        return false;
+    task->output->transfer->blob_bytes += task->blob_bytes;
+    return true;
+}
+
+static bool finish_upload(void *upload, struct status *status)
+{
+    return upload_finish(upload, status);
+}
+
+/* Whoever stores the last part of a closed output finishes it. */
+static void run_part(struct task *queued)
+{
+    struct part_task *task = CONTAINER_OF(queued, struct part_task, task);
+    struct output *output = task->output;
+    struct transfer *transfer = output->transfer;
+    pthread_mutex_lock(&transfer->lock);
+    attempt_locked(transfer, store_part, task);
+    free_task_locked(transfer, task);
+    if (--output->in_flight == 0 && output->is_closed) {
+        pthread_cond_signal(&transfer->part_ended);
+        attempt_locked(transfer, finish_upload, output->upload);
+        free_output(output);
+    }
+    transfer->in_flight--;
+    pthread_cond_signal(&transfer->part_ended);
+    pthread_mutex_unlock(&transfer->lock);
+}
+
+/* After the last part the output may be gone. */
+static void send_part(struct output *output, bool is_last)
+{
+    struct transfer *transfer = output->transfer;
+    struct part_task *task = output->filling;
+    output->filling = NULL;
+    task->part.place.is_only = is_last && output->part_count == 1;
+    pthread_mutex_lock(&transfer->lock);
+    output->is_closed = is_last;
+    output->in_flight++;
+    transfer->in_flight++;
+    pthread_mutex_unlock(&transfer->lock);
+    workers_submit(transfer->workers, &task->task);
+}
+
+static uint64_t next_capacity(const struct output *output)
+{
+    const struct transfer *transfer = output->transfer;
+    uint64_t size = transfer->part_size;
+    if (output->is_copied)
+        size = transfer->env.is_remote ? REMOTE_COPY_PART : LOCAL_COPY_PART;
+    if (transfer->env.is_remote)
+        size = upload_part_size(size, output->part_count, output->total);
+    return output->total > 0 ? min_u64(size, output->total - output->size) : size;
+}
+
+static bool begin_part(struct output *output, struct status *status)
+{
+    struct transfer *transfer = output->transfer;
+    uint64_t capacity = next_capacity(output);
+    uint64_t memory = capacity <= SMALL_BUFFER ? capacity : max_u64(capacity, transfer->part_size);
+    if (output->is_copied)
+        memory = 0;
+    if (!wait_for_room(transfer, output, memory, status))
+        return false;
+    struct part_task *task = output->filling = NEW(struct part_task);
+    *task = (struct part_task){
+        .task.run = run_part,
+        .part = {.env = &transfer->env,
+                 .upload = output->upload,
+                 .place = {.index = output->part_count++, .offset = output->size},
+                 .is_dedicated = output->total > 0},
+        .output = output,
+        .capacity = capacity,
+        .buffer_size = memory,
+    };
+    pthread_mutex_lock(&transfer->lock);
+    transfer->memory_used += memory;
+    task->part.buffer = memory > 0 ? take_buffer_locked(transfer, memory) : NULL;
+    pthread_mutex_unlock(&transfer->lock);
+    return memory == 0 || task->part.buffer != NULL ||
+           FAIL(status, STATUS_RESOURCE_EXHAUSTED, "out of memory for a part of a new file");
+}
+
+/* Returns the part that the next `*size` bytes go into, having lowered that to what fits, or NULL.
+ * A full part waits until here, for only then is it known not to be the last. */
+static struct part *make_room(struct output *output, uint64_t *size, bool is_blob,
+                              struct status *status)
+{
+    if (output->filling != NULL && output->filling->part.place.size == output->filling->capacity)
+        send_part(output, false);
+    if (output->filling == NULL && !begin_part(output, status))
+        return NULL;
+    struct part_task *task = output->filling;
+    *size = min_u64(*size, task->capacity - task->part.place.size);
+    task->blob_bytes += is_blob ? *size : 0;
+    output->size += *size;
+    return &task->part;
+}
+
+struct output *output_open(struct transfer *transfer, const char *location,
+                           const struct blob_source *sole, struct status *status)
+{
+    struct upload *upload =
+        upload_new(transfer->options.catalog->storage, location, &transfer->env.cancelled, status);
+    if (upload == NULL)
+        return NULL;
+    struct output *output = NEW(struct output);
+    output->transfer = transfer;
+    output->upload = upload;
+    output->total = sole != NULL ? sole->size : 0;
+    bool is_remote = transfer->env.is_remote;
+    output->is_copied = sole != NULL && sole->object != NULL &&
+                        object_is_remote(sole->object) == is_remote &&
+                        (!is_remote || sole->size > UPLOAD_MIN_PART);
+    list_append(&transfer->open, &output->link);
+    return output;
+}
+
+uint64_t output_size(const struct output *output)
+{
+    return output->size;
+}
+
+bool output_add_bytes(struct output *output, struct slice bytes, bool is_blob,
+                      struct status *status)
+{
+    for (uint64_t done = 0, size; (size = bytes.size - done) > 0; done += size) {
+        struct part *part = make_room(output, &size, is_blob, status);
+        if (part == NULL)
+            return false;
+        memcpy(part->buffer + part->place.size, bytes.data + done, size);
+        part->place.size += size;
+    }
+    return true;
+}
+
+static bool read_spool(int spool, uint64_t offset, uint8_t *into, size_t size,
+                       struct status *status)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(spool, into + done, size - done, (off_t)(offset + done));
+        if (got == 0)
+            return FAIL(status, STATUS_DATA_LOSS, "the spool file is cut short");
+        if (got < 0 && errno != EINTR) {
+            status_set_errno(status, errno, "the spool file");
+            return false;
+        }
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return true;
+}
+
+bool output_add_spooled(struct output *output, int spool, const struct blob_source *source,
+                        struct status *status)
+{
+    for (uint64_t done = 0, size; (size = source->size - done) > 0; done += size) {
+        struct part *part = make_room(output, &size, true, status);
+        if (part == NULL)
+            return false;
+        if (!read_spool(spool, source->offset + done, part->buffer + part->place.size, size,
+                        status)) {
+            blob_source_blame(source, status);
+            return false;
+        }
+        part->place.size += size;
+    }
+    return true;
+}
+
+bool output_add_source(struct output *output, const struct blob_source *source,
+                       struct status *status)
+{
+    struct blob_source piece = *source;
+    for (uint64_t left = source->size; (piece.size = left) > 0; left -= piece.size) {
+        struct part *part = make_room(output, &piece.size, true, status);
+        if (part == NULL || !part_add_piece(part, &piece, status))
+            return false;
+        piece.offset += piece.size;
+    }
+    return true;
+}
+
+void output_close(struct output *output)
+{
+    list_remove(&output->link);
+    send_part(output, true);
+}

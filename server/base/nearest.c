@@ -36,8 +36,9 @@ void nearest_offer(struct nearest *nearest, const char *typed, const char *known
     if (typed_length >= NEAREST_MAX_NAME || known_length >= NEAREST_MAX_NAME)
         return;
     size_t distance = edit_distance(typed, typed_length, known, known_length);
-    bool is_part = typed_length >= 4 && strcasestr(known, typed) != NULL;
-    bool is_near = is_part || 3 * distance <= max_u64(typed_length, known_length);
+    if (typed_length >= 4 && strcasestr(known, typed) != NULL)
+        distance = min_u64(distance, 1);
+    bool is_near = 3 * distance <= max_u64(typed_length, known_length);
     if (is_near && (nearest->answer[0] == '\0' || distance < nearest->distance)) {
         snprintf(nearest->answer, sizeof nearest->answer, "%s", answer);
         nearest->distance = distance;

@@ -12,6 +12,6 @@ struct nearest {
 };
 
 /* Makes `answer` the answer if `known` is near `typed`, and nearer than any offer before. Case does
- * not count. */
+ * not count, and to leave out a beginning or an end is one mistake. */
 void nearest_offer(struct nearest *nearest, const char *typed, const char *known,
                    const char *answer);

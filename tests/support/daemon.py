@@ -70,10 +70,23 @@ class Daemon:
     def log(self) -> str:
         return self._log.read_text(errors="replace")
 
-    def ctl(self, *arguments: object, stdin: bytes = b"") -> subprocess.CompletedProcess:
+    def reload(self, config: dict | None = None) -> str:
+        """Sends SIGHUP, after replacing the file if `config` is given. Returns what was logged."""
+        if config is not None:
+            self._log.with_name("config.json").write_text(json.dumps(config))
+        start = len(self.log)
+        self.process.send_signal(signal.SIGHUP)
+        last_line = re.compile(r"(reloaded the settings|cannot reload).*\n")
+        wait_until(lambda: last_line.search(self.log, start), "blobd reloads")
+        return self.log[start:]
+
+    def ctl(
+        self, *arguments: object, stdin: bytes = b"", key: str = ""
+    ) -> subprocess.CompletedProcess:
         """Runs blobctl against this daemon. Output is bytes; the exit status is not checked."""
         command = [BUILD / "blobctl", "--server", self.address, *map(str, arguments)]
-        return subprocess.run(command, input=stdin, capture_output=True, timeout=120)
+        env = os.environ | {"BLOBD_API_KEY": key}
+        return subprocess.run(command, input=stdin, capture_output=True, timeout=120, env=env)
 
     def metrics(self) -> dict[str, int]:
         result = self.ctl("--json", "status")

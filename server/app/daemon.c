@@ -98,16 +98,18 @@ static struct query_runner_options query_options(const struct daemon *daemon,
     };
 }
 
-static struct callers *new_callers(const struct config *config)
+static struct callers *new_callers(const struct daemon *daemon)
 {
-    return callers_new(&(struct callers_options){
+    const struct config *config = daemon->config;
+    const struct places_options places = {
         .databases = config->databases,
         .database_count = config->database_count,
         .allowed_prefixes = config->allowed_prefixes.items,
         .allowed_prefix_count = config->allowed_prefixes.count,
         .state_dir = config->state_dir,
-        .limits = config->admission,
-    });
+        .s3_endpoint = storage_endpoint(daemon->storage),
+    };
+    return callers_new(&places, &config->admission);
 }
 
 static bool read_keys(const struct config *config, struct key_list *keys, struct status *status)
@@ -149,7 +151,7 @@ static void start_service(struct daemon *daemon, struct key_list *keys)
     env->workers = workers_new("blobd-table", TABLE_WORKERS);
     env->sched = sched_new(&sched_options, daemon->loops, daemon->disk_workers);
     env->catalog = catalog_new(&catalog_options, daemon->storage, env->sched, env->workers);
-    service->callers = new_callers(config);
+    service->callers = new_callers(daemon);
     service->host_names = config->host_names.items;
     service->host_name_count = config->host_names.count;
     use_keys(daemon, config, keys);

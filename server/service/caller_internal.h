@@ -5,7 +5,6 @@
 
 #include "base/hashmap.h"
 #include "service/callers.h"
-#include "service/places.h"
 
 /* A key as one version of the file had it. Checks read it without a lock, so one that is replaced
  * stays until its caller goes. */

@@ -33,13 +33,12 @@ void caller_unref(const struct caller *caller)
     free((struct caller *)caller);
 }
 
-struct callers *callers_new(const struct callers_options *options)
+struct callers *callers_new(const struct places_options *places,
+                            const struct admission_limits *limits)
 {
     struct callers *callers = NEW(struct callers);
-    callers->places =
-        places_new(options->databases, options->database_count, options->allowed_prefixes,
-                   options->allowed_prefix_count, options->state_dir);
-    callers->admission = admission_new(&options->limits);
+    callers->places = places_new(places);
+    callers->admission = admission_new(limits);
     callers->anyone = new_caller(callers, UINT64_MAX);
     pthread_mutex_init(&callers->lock, NULL);
     return callers;

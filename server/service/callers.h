@@ -4,18 +4,11 @@
 #include "base/key_file.h"
 #include "service/admission.h"
 #include "service/caller.h"
+#include "service/places.h"
 
-struct callers_options {
-    const struct database *databases;
-    size_t database_count;
-    const char *const *allowed_prefixes;
-    size_t allowed_prefix_count;
-    const char *state_dir;
-    struct admission_limits limits;
-};
-
-/* Copies the options. There are no keys at first. Blocks. */
-struct callers *callers_new(const struct callers_options *options);
+/* Copies its arguments. There are no keys at first. Blocks. */
+struct callers *callers_new(const struct places_options *places,
+                            const struct admission_limits *limits);
 /* Once every caller has been released. */
 void callers_free(struct callers *callers);
 

@@ -9,7 +9,7 @@
 #include "lance/names.h"
 #include "store/links.h"
 
-enum place_kind { PLACE_ROOT, PLACE_PREFIX, PLACE_STATE };
+enum place_kind { PLACE_ROOT, PLACE_PREFIX, PLACE_STATE, PLACE_ENDPOINT };
 
 struct place {
     enum place_kind kind;
@@ -44,16 +44,16 @@ static void add(struct places *places, enum place_kind kind, const char *databas
     free(followed);
 }
 
-struct places *places_new(const struct database *databases, size_t database_count,
-                          const char *const *allowed_prefixes, size_t prefix_count,
-                          const char *state_dir)
+struct places *places_new(const struct places_options *options)
 {
     struct places *places = NEW(struct places);
-    for (size_t i = 0; i < database_count; i++)
-        add(places, PLACE_ROOT, databases[i].name, databases[i].root);
-    for (size_t i = 0; i < prefix_count; i++)
-        add(places, PLACE_PREFIX, NULL, allowed_prefixes[i]);
-    add(places, PLACE_STATE, NULL, state_dir);
+    for (size_t i = 0; i < options->database_count; i++)
+        add(places, PLACE_ROOT, options->databases[i].name, options->databases[i].root);
+    for (size_t i = 0; i < options->allowed_prefix_count; i++)
+        add(places, PLACE_PREFIX, NULL, options->allowed_prefixes[i]);
+    add(places, PLACE_STATE, NULL, options->state_dir);
+    if (options->s3_endpoint != NULL)
+        add_one(places, PLACE_ENDPOINT, NULL, options->s3_endpoint);
     return places;
 }
 
@@ -106,7 +106,7 @@ bool places_allow(const struct places *places, const char *location, table_test 
     return is_under_prefix && !is_in_table;
 }
 
-/* The longest root or state directory that `text` starts with, as whole path parts. */
+/* The longest place, other than a prefix, that `text` starts with, as whole path parts. */
 static const struct place *named_at(const struct places *places, const char *text)
 {
     const struct place *longest = NULL;
@@ -132,7 +132,9 @@ void places_hide(const struct places *places, char message[STATUS_MESSAGE_SIZE],
         if (place == NULL || may_see(context, place->database, NULL)) {
             buffer_append(&out, at, length);
         } else {
-            const char *name = place->database != NULL ? place->database : "state";
+            const char *name = place->kind == PLACE_ROOT    ? place->database
+                               : place->kind == PLACE_STATE ? "state"
+                                                            : "s3";
             buffer_append(&out, "<", 1);
             buffer_append(&out, name, strlen(name));
             buffer_append(&out, ">", 1);

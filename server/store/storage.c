@@ -51,6 +51,11 @@ void storage_free(struct storage *storage)
     free(storage);
 }
 
+const char *storage_endpoint(struct storage *storage)
+{
+    return storage->s3 != NULL ? s3_store_endpoint(storage->s3) : NULL;
+}
+
 void storage_tidy(struct storage *storage)
 {
     local_store_tidy(storage->local);

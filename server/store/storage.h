@@ -35,6 +35,9 @@ void storage_abort(struct storage *storage);
 /* After loops_stop(), once every object has been released. */
 void storage_free(struct storage *storage);
 
+/* The S3 host and port, as errors name them, or NULL if there is none. Borrowed. */
+const char *storage_endpoint(struct storage *storage);
+
 /* Closes files that have not been read for a while. Blocks. */
 void storage_tidy(struct storage *storage);
 

@@ -72,6 +72,11 @@ struct store *s3_store_new(const struct s3_options *options, struct loops *loops
     return &client->store;
 }
 
+const char *s3_store_endpoint(struct store *store)
+{
+    return s3_client_of(store)->settings.endpoint.authority;
+}
+
 void s3_store_abort(struct store *store)
 {
     struct s3_client *client = s3_client_of(store);

@@ -30,6 +30,8 @@ struct s3_options {
 /* Checks and copies the options; makes no request. `loops` must outlive the store. */
 struct store *s3_store_new(const struct s3_options *options, struct loops *loops,
                            struct status *status);
+/* The host and port that requests go to. Borrowed from the store. */
+const char *s3_store_endpoint(struct store *store);
 /* See storage_abort(). */
 void s3_store_abort(struct store *store);
 /* After loops_stop(), with no call under way. */

@@ -13,7 +13,9 @@ static struct places *new_places(void)
         {"bare", "s3://c"},       {"disk", "/none/data"},
     };
     static const char *const prefixes[] = {"s3://b", "s3://c/raw", "s3://c/t.lance/data"};
-    return places_new(databases, COUNT_OF(databases), prefixes, COUNT_OF(prefixes), "/none/state");
+    return places_new(&(struct places_options){databases, COUNT_OF(databases), prefixes,
+                                               COUNT_OF(prefixes), "/none/state",
+                                               "store.test:9000"});
 }
 
 /* The context is the one "database/table" that passes. */
@@ -64,6 +66,7 @@ START_TEST(roots_are_hidden_in_messages)
         {"s3://b/lance/t.lance/f: gone", "<main>/t.lance/f: gone"},
         {"cannot list s3://b/lance/team", "cannot list <inner>"},
         {"'file:///none/data/t.lance/none/data'", "'file://<disk>/t.lance/none/data'"},
+        {"denied (store.test:9000 answered)", "denied (<s3> answered)"},
         {"/none/state/spill: full", "<state>/spill: full"},
         {"s3://b/lance2 and s3://c/t.lance", "s3://b/lance2 and s3://c/t.lance"},
     };

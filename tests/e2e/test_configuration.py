@@ -31,7 +31,7 @@ def machine(tmp_path_factory):
     for directory in "etc/blobd", "srv/lance", "srv/media", "srv/scratch":
         (machine / directory).mkdir(parents=True)
     Keys(machine / KEYS["keys_file"], admin="admin:*/*")
-    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=blobd.test -days 1"
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=blobd.test -days 90"
     files = ["-out", TLS["tls"]["certificate"], "-keyout", TLS["tls"]["key"]]
     subprocess.run([*command.split(), *files], cwd=machine, check=True, capture_output=True)
     return machine

@@ -30,6 +30,7 @@ void config_init(struct config *config)
         .cache_memory = 1 * GIB,
         .metadata_cache_memory = 512 * MIB,
         .max_staleness_ms = 1000,
+        .commit_attempts = DEFAULT_COMMIT_ATTEMPTS,
         .limits = {.ranges_per_request = 1 << 20, .request_size = 64 * MIB},
         .connection = DEFAULT_CONNECTION_LIMITS,
         .request_memory = 512 * MIB,
@@ -186,8 +187,10 @@ bool config_finish(struct config *config, struct status *status)
             xreallocarray(config->databases, config->database_count + 1, sizeof(struct database));
         memmove(config->databases + 1, config->databases,
                 config->database_count++ * sizeof(struct database));
-        config->databases[0] = (struct database){"main", config->root};
+        config->databases[0] = (struct database){"main", config->root, config->root_read_only};
     }
+    for (size_t i = 0; i < config->database_count; i++)
+        config->databases[i].is_read_only |= config->read_only;
     if (config->state_dir == NULL && !choose_state_dir(config, status))
         return false;
     if (config->cache_dir == NULL)

@@ -26,6 +26,8 @@ struct config {
     const char *root;
     struct database *databases; /* after config_finish(), `root` is among them as "main" */
     size_t database_count;
+    bool read_only;      /* every database */
+    bool root_read_only; /* main */
     struct text_list allowed_prefixes;
     const char *state_dir;
     const char *cache_dir;
@@ -45,6 +47,7 @@ struct config {
     uint64_t cache_disk;
     uint64_t metadata_cache_memory;
     uint64_t max_staleness_ms;
+    uint64_t commit_attempts;
 
     struct service_limits limits;
     struct connection_limits connection;

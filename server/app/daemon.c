@@ -144,7 +144,8 @@ static void start_service(struct daemon *daemon, struct key_list *keys)
     const struct catalog_options catalog_options = {.databases = config->databases,
                                                     .database_count = config->database_count,
                                                     .cache_bytes = config->metadata_cache_memory,
-                                                    .max_staleness =
+                                                    .commit_attempts = config->commit_attempts,
+.max_staleness =
                                                         config->max_staleness_ms * MILLISECOND};
     struct service *service = &daemon->service;
     struct read_env *env = &service->env;

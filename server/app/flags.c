@@ -20,6 +20,7 @@ const char USAGE[] =
     "  --cache-memory SIZE    memory cache for S3 (default 1GiB; 0 for none)\n"
     "  --cache-disk SIZE      disk cache for S3 (default 0, none)\n"
     "  --cache-dir DIR        where it is kept (default STATE_DIR/cache)\n"
+    "  --read-only            refuse every write, in every database\n"
     "  --check                check the settings and exit\n"
     "  --version              print the version and exit\n"
     "  -h, --help             print this and exit\n"
@@ -66,13 +67,17 @@ static bool refuse_unknown(const char *argument, struct status *status)
                 argument, nearest.answer);
 }
 
-static bool collect(int argc, char **argv, struct text_list *values, enum command *command,
+static bool collect(int argc, char **argv, struct text_list *values, bool *read_only, enum command *command,
                     struct status *status)
 {
     for (int i = 1; i < argc; i++) {
         const char *argument = argv[i];
         if (is_command(argument, command))
             continue;
+        if (strcmp(argument, "--read-only") == 0) {
+            *read_only = true;
+            continue;
+        }
         size_t length = strcspn(argument, "=");
         size_t flag = 0;
         while (flag < COUNT_OF(VALUE_FLAGS) && (strlen(VALUE_FLAGS[flag]) != length ||
@@ -87,7 +92,7 @@ static bool collect(int argc, char **argv, struct text_list *values, enum comman
     return true;
 }
 
-static bool apply(const struct text_list *values, struct config *config, struct status *status)
+static bool apply(const struct text_list *values, bool read_only, struct config *config, struct status *status)
 {
     if (values[0].count > 1)
         return FAIL(status, STATUS_INVALID_ARGUMENT, "--config can be given only once");
@@ -97,6 +102,7 @@ static bool apply(const struct text_list *values, struct config *config, struct 
         if (values[i].count > 0 && !config_set_flag(config, VALUE_FLAGS[i], &values[i], status))
             return false;
     }
+    config->read_only |= read_only;
     return config_finish(config, status);
 }
 
@@ -105,9 +111,10 @@ bool flags_parse(int argc, char **argv, struct config *config, enum command *com
 {
     struct text_list values[COUNT_OF(VALUE_FLAGS)] = {0};
     *command = COMMAND_SERVE;
+    bool read_only = false;
     bool parsed =
-        collect(argc, argv, values, command, status) &&
-        (*command == COMMAND_HELP || *command == COMMAND_VERSION || apply(values, config, status));
+        collect(argc, argv, values, &read_only, command, status) &&
+        (*command == COMMAND_HELP || *command == COMMAND_VERSION || apply(values, read_only, config, status));
     for (size_t i = 0; i < COUNT_OF(values); i++)
         free(values[i].items);
     return parsed;

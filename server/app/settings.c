@@ -161,8 +161,11 @@ static bool parse_databases(const struct assignment *to, json_t *value)
         if (name[0] == '\0' || strcmp(name, "main") == 0)
             return INVALID(to, "'%s' cannot be used as a name; \"root\" sets the database main",
                            name);
-        if (json_object_size(entry) != 1 || json_object_get(entry, "root") == NULL)
-            return INVALID(to, "'%s' must be an object whose only key is \"root\"", name);
+        json_t *read_only = json_object_get(entry, "read_only");
+        if (json_object_size(entry) != 1U + json_is_boolean(read_only) ||
+            json_object_get(entry, "root") == NULL)
+            return INVALID(to, "'%s' must be an object whose only key is \"root\", apart from \"read_only\": true or false", name);
+        database.is_read_only = json_is_true(read_only);
         if (!parse_location(&to_root, json_object_get(entry, "root"))) {
             status_prefix(to->status, "the root of '%s'", name);
             return false;
@@ -181,6 +184,8 @@ static bool parse_databases(const struct assignment *to, json_t *value)
 static const struct setting SETTINGS[] = {
     {"root", parse_location, AT(root), 0, 0},
     {"databases", parse_databases, AT(databases), 0, 0},
+    {"read_only", parse_switch, AT(read_only), 0, 0},
+    {"root_read_only", parse_switch, AT(root_read_only), 0, 0},
     {"allowed_prefixes", parse_locations, AT(allowed_prefixes), 0, 0},
     {"state_dir", parse_directory, AT(state_dir), 0, 0},
     {"cache_dir", parse_directory, AT(cache_dir), 0, 0},
@@ -196,6 +201,7 @@ static const struct setting SETTINGS[] = {
     {"cache_disk", parse_size, AT(cache_disk), 0, HUGE_SIZE},
     {"metadata_cache_memory", parse_size, AT(metadata_cache_memory), 0, HUGE_SIZE},
     {"max_staleness_ms", parse_count, AT(max_staleness_ms), 0, DAY_MS},
+    {"commit_attempts", parse_count, AT(commit_attempts), 1, 10000},
     {"limits.ranges_per_request", parse_count, AT(limits.ranges_per_request), 1, INT32_MAX},
     {"limits.request_size", parse_size, AT(limits.request_size), KIB, INT32_MAX},
     {"limits.request_memory", parse_size, AT(request_memory), MIB, HUGE_SIZE},

@@ -37,3 +37,5 @@ const struct lance_stored_field *lance_arrow_schema_find(const struct lance_arro
 /* The type that Lance spells so, as a reference. NULL if it is unknown, or has fields of its own.
  */
 const struct arrow_type *lance_type_parse(const char *text);
+/* The other way. The caller frees the name. */
+char *lance_type_name(const struct arrow_type *type);

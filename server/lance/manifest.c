@@ -2,75 +2,8 @@
 
 #include <stdlib.h>
 
+#include "lance/manifest_format.h"
 #include "lance/pb.h"
-
-enum {
-    MANIFEST_FRAGMENTS = 2,
-    MANIFEST_VERSION = 3,
-    MANIFEST_TIMESTAMP = 7,
-    MANIFEST_READER_FLAGS = 9,
-    MANIFEST_MAX_FRAGMENT_ID = 11,
-    MANIFEST_NEXT_ROW_ID = 14,
-    MANIFEST_DATA_FORMAT = 15,
-    MANIFEST_BASES = 18,
-    MANIFEST_END,
-};
-enum { TIMESTAMP_SECONDS = 1, TIMESTAMP_NANOS = 2, TIMESTAMP_END };
-enum { FORMAT_VERSION = 2, FORMAT_END };
-enum { BASE_ID = 1, BASE_NAME = 2, BASE_IS_TABLE = 3, BASE_PATH = 4, BASE_END };
-enum {
-    FRAGMENT_ID = 1,
-    FRAGMENT_FILES = 2,
-    FRAGMENT_DELETIONS = 3,
-    FRAGMENT_ROWS = 4,
-    FRAGMENT_INLINE_ROW_IDS = 5,
-    FRAGMENT_EXTERNAL_ROW_IDS = 6,
-    FRAGMENT_COLUMN_ROW_IDS = 12,
-    FRAGMENT_END,
-};
-enum {
-    FILE_PATH = 1,
-    FILE_FIELDS = 2,
-    FILE_COLUMNS = 3,
-    FILE_MAJOR = 4,
-    FILE_MINOR = 5,
-    FILE_SIZE = 6,
-    FILE_BASE = 7,
-    FILE_END,
-};
-enum {
-    DELETIONS_FORMAT = 1,
-    DELETIONS_READ_VERSION = 2,
-    DELETIONS_ID = 3,
-    DELETIONS_COUNT = 4,
-    DELETIONS_BASE = 7,
-    DELETIONS_CONTENT = 8,
-    DELETIONS_END,
-};
-
-/* The bits of the reader's feature flags. */
-enum feature {
-    FEATURE_DELETION_FILES = 0,
-    FEATURE_STABLE_ROW_IDS = 1,
-    FEATURE_V2_FILES = 2,
-    FEATURE_CONFIG = 3,
-    FEATURE_BASES = 4,
-    FEATURE_NO_TRANSACTION_FILES = 5,
-    FEATURE_OVERLAYS = 6,
-    FEATURE_COVERING_INDEX = 7,
-    FEATURE_MIXED_FILE_VERSIONS = 8,
-    FEATURE_REUSE_INDEX_WITH_ROW_IDS = 9,
-    FEATURE_TAGGED_REUSE_INDEX = 10,
-    FEATURE_ROW_ID_COLUMNS = 11,
-    FEATURE_FRAGMENT_TREE = 12,
-    FEATURE_SEPARATE_COVERING_FIELDS = 13,
-    FEATURE_MANAGED_BLOBS = 14,
-    FEATURE_ZONE_SEEDS = 16,
-    FEATURE_ADDRESS_KEYED_INDEX = 18,
-    FEATURE_INLINE_DELETIONS = 19,
-};
-
-enum { FOOTER_SIZE = 16 };
 
 #define SECONDS_TO_YEAR_10000 UINT64_C(253402300800)
 
@@ -243,6 +176,8 @@ static bool parse_fragments(struct slice message, struct lance_manifest *manifes
         struct lance_fragment *fragment = &manifest->fragments[manifest->fragment_count++];
         if (!parse_fragment(bytes, manifest, fragment, status))
             return false;
+        /* Early writers did not record the highest id. */
+        manifest->next_fragment_id = max_u64(manifest->next_fragment_id, (uint64_t)fragment->id + 1);
         manifest->live_rows += fragment->rows - fragment->deleted_rows;
     }
     return true;
@@ -279,7 +214,7 @@ static bool parse_bases(struct slice message, struct lance_manifest *manifest,
 }
 
 /* The footer points at the message's length, and the message runs up to the footer. */
-static bool find_message(struct slice file, struct slice *message, struct status *status)
+bool lance_manifest_message(struct slice file, struct slice *message, struct status *status)
 {
     if (file.size < FOOTER_SIZE || memcmp(file.data + file.size - 4, "LANC", 4) != 0)
         return DAMAGED(status, "it does not end as a manifest does");
@@ -290,6 +225,13 @@ static bool find_message(struct slice file, struct slice *message, struct status
         !slice_take_le(message, 4, &length) || length != message->size)
         return DAMAGED(status, "its footer does not point at a manifest");
     return true;
+}
+
+bool lance_manifest_section(struct slice file, uint64_t offset, struct slice *section)
+{
+    uint64_t length;
+    return slice_take(&file, offset, section) && slice_take_le(&file, 4, &length) &&
+           slice_take(&file, length, section);
 }
 
 static bool parse_message(struct slice message, struct lance_manifest *manifest,
@@ -310,6 +252,7 @@ static bool parse_message(struct slice message, struct lance_manifest *manifest,
     if (pb_has(in[MANIFEST_MAX_FRAGMENT_ID]))
         manifest->next_fragment_id = in[MANIFEST_MAX_FRAGMENT_ID].value + 1;
     manifest->reader_flags = in[MANIFEST_READER_FLAGS].value;
+    manifest->writer_flags = in[MANIFEST_WRITER_FLAGS].value;
     manifest->stable_row_ids = (manifest->reader_flags >> FEATURE_STABLE_ROW_IDS & 1) != 0;
     manifest->file_version = arena_text(&manifest->arena, format[FORMAT_VERSION].bytes, status);
     return manifest->file_version != NULL &&
@@ -321,7 +264,7 @@ bool lance_manifest_parse(struct slice file, struct lance_manifest *manifest, st
 {
     *manifest = (struct lance_manifest){0};
     struct slice message;
-    if (find_message(file, &message, status) && parse_message(message, manifest, status))
+    if (lance_manifest_message(file, &message, status) && parse_message(message, manifest, status))
         return true;
     lance_manifest_clear(manifest);
     return false;

@@ -59,6 +59,7 @@ struct lance_manifest {
     uint64_t next_row_id;
     uint64_t next_fragment_id;
     uint64_t reader_flags;
+    uint64_t writer_flags;
     bool stable_row_ids;
     const char *file_version;
     const char *unknown_feature; /* the name of one that a fragment uses, or NULL */
@@ -75,6 +76,10 @@ struct lance_manifest {
 bool lance_manifest_parse(struct slice file, struct lance_manifest *manifest,
                           struct status *status);
 void lance_manifest_clear(struct lance_manifest *manifest);
+
+/* The parts of a manifest file: the Manifest message, and another at an offset that it gives. */
+bool lance_manifest_message(struct slice file, struct slice *message, struct status *status);
+bool lance_manifest_section(struct slice file, uint64_t offset, struct slice *section);
 
 /* Fails with the name of a feature that rows cannot be read without. */
 bool lance_manifest_check_features(const struct lance_manifest *manifest, struct status *status);

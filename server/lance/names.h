@@ -11,6 +11,8 @@
 #define LANCE_VERSIONS_DIRECTORY "_versions"
 #define LANCE_DATA_DIRECTORY "data"
 #define LANCE_DELETIONS_DIRECTORY "_deletions"
+#define LANCE_TRANSACTIONS_DIRECTORY "_transactions"
+#define LANCE_VERSION_HINT "_versions/latest_version_hint.json"
 #define LANCE_BRANCH_TREE "tree"
 #define LANCE_TAGS_DIRECTORY "_refs/tags"
 #define LANCE_BRANCHES_DIRECTORY "_refs/branches"

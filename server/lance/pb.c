@@ -82,6 +82,28 @@ bool pb_next(struct slice *rest, uint32_t number, struct slice *bytes)
     return false;
 }
 
+bool pb_take_any(struct slice *rest, struct pb_field *field, struct slice *whole)
+{
+    *whole = *rest;
+    if (!take_field(rest, field))
+        return false;
+    whole->size -= rest->size;
+    return true;
+}
+
+bool pb_map_find(struct slice message, uint32_t number, const char *key, struct slice *value)
+{
+    enum { ENTRY_KEY = 1, ENTRY_VALUE = 2, ENTRY_END };
+    for (struct slice bytes; pb_next(&message, number, &bytes);) {
+        struct pb_field in[ENTRY_END];
+        if (pb_unpack(bytes, in, ENTRY_END) && pb_equals(in[ENTRY_KEY].bytes, key)) {
+            *value = in[ENTRY_VALUE].bytes;
+            return true;
+        }
+    }
+    return false;
+}
+
 size_t pb_packed_count(struct slice packed)
 {
     size_t count = 0;

@@ -33,6 +33,12 @@ bool pb_choice(struct slice message, struct pb_field *choice);
 size_t pb_count(struct slice message, uint32_t number);
 bool pb_next(struct slice *rest, uint32_t number, struct slice *bytes);
 
+/* Consumes the next field, whatever its number. `whole` is all of its bytes, to copy it by. */
+bool pb_take_any(struct slice *rest, struct pb_field *field, struct slice *whole);
+
+/* Looks `key` up in the map of strings that is field `number`. */
+bool pb_map_find(struct slice message, uint32_t number, const char *key, struct slice *value);
+
 /* How many varints a packed field holds. */
 size_t pb_packed_count(struct slice packed);
 

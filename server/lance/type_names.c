@@ -24,6 +24,7 @@ static const struct {
     {"blob", ARROW_LARGE_BINARY}, {"large_binary", ARROW_LARGE_BINARY},
 };
 
+static const char *const UNITS[] = {"s", "ms", "us", "ns"};
 static const char BFLOAT16[] = "lance.bfloat16";
 
 /* Each of these cuts a word off `text` and returns it, or returns "" if there is only one. */
@@ -57,7 +58,6 @@ static const struct arrow_type *parse_simple(const char *text)
 
 static const struct arrow_type *parse_temporal(const char *name, char *rest)
 {
-    static const char *const UNITS[] = {"s", "ms", "us", "ns"};
     bool is_timestamp = strcmp(name, "timestamp") == 0;
     const char *unit_name = is_timestamp ? cut_first(&rest) : rest;
     for (enum arrow_unit unit = ARROW_SECOND; unit <= ARROW_NANOSECOND; unit++) {
@@ -147,4 +147,57 @@ const struct arrow_type *lance_type_parse(const char *text)
     const struct arrow_type *type = parse(copy, 0);
     free(copy);
     return type;
+}
+
+static const char *simple_name(enum arrow_kind kind)
+{
+    const char *name = NULL; /* the last is today's spelling */
+    for (size_t i = 0; i < COUNT_OF(SIMPLE); i++) {
+        if (SIMPLE[i].kind == kind)
+            name = SIMPLE[i].name;
+    }
+    return name;
+}
+
+static char *leaf_name(const struct arrow_type *type)
+{
+    switch (type->kind) {
+    case ARROW_TIME32:
+    case ARROW_TIME64:
+        return xasprintf("time%u:%s", type->width * 8, UNITS[type->unit]);
+    case ARROW_TIMESTAMP:
+        return xasprintf("timestamp:%s:%s", UNITS[type->unit],
+                         type->time_zone != NULL ? type->time_zone : "-");
+    case ARROW_DURATION:
+        return xasprintf("duration:%s", UNITS[type->unit]);
+    case ARROW_DECIMAL128:
+    case ARROW_DECIMAL256:
+        return xasprintf("decimal:%u:%d:%d", type->width * 8, type->precision, type->scale);
+    case ARROW_FIXED_BINARY:
+        return xasprintf("fixed_size_binary:%u", type->width);
+    default:
+        return simple_name(type->kind) != NULL ? xstrdup(simple_name(type->kind)) : NULL;
+    }
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): it refuses to go deeper than MAX_NESTING */
+char *lance_type_name(const struct arrow_type *type)
+{
+    if (type->kind != ARROW_FIXED_LIST && type->kind != ARROW_DICTIONARY)
+        return leaf_name(type);
+    if (type->depth > MAX_NESTING)
+        return NULL;
+    const struct slice *extension = arrow_field_metadata(type->children, ARROW_EXTENSION_KEY);
+    bool is_bfloat16 = type->kind == ARROW_FIXED_LIST && extension != NULL &&
+                       slice_equals(*extension, text_slice(BFLOAT16)) &&
+                       type->children->type->kind == ARROW_FIXED_BINARY &&
+                       type->children->type->width == 2;
+    char *item = is_bfloat16 ? xstrdup(BFLOAT16) : lance_type_name(type->children->type);
+    if (item == NULL)
+        return NULL;
+    char *name = type->kind == ARROW_FIXED_LIST
+                     ? xasprintf("fixed_size_list:%s:%u", item, type->list_size)
+                     : xasprintf("dict:%s:%s:false", item, simple_name(type->index));
+    free(item);
+    return name;
 }

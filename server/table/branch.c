@@ -66,6 +66,19 @@ bool branch_init(struct branch *branch, struct catalog *catalog, const char *dat
            (name[0] == '\0' || name_check(NAME_OF_BRANCH, name, status));
 }
 
+bool database_check_writable(const struct database *database, struct status *status)
+{
+    return !database->is_read_only ||
+           FAIL(status, STATUS_PERMISSION_DENIED, "database '%s' is read-only", database->name);
+}
+
+bool branch_init_writable(struct branch *branch, struct catalog *catalog, const char *database,
+                          const char *table, struct status *status)
+{
+    return branch_init(branch, catalog, database, table, "", status) &&
+           database_check_writable(branch->database, status);
+}
+
 char *table_location(const struct branch *branch, const char *path)
 {
     const char *root = branch->database->root;
@@ -240,29 +253,40 @@ static bool parse_manifest(struct slice file, uint64_t version, struct lance_man
     return false;
 }
 
+struct object *branch_read_manifest_file(const struct branch *branch,
+                                         const struct listed_manifest *listed, struct buffer *file,
+                                         struct lance_manifest *manifest, struct status *status)
+{
+    char *path = lance_manifest_path(listed->version, listed->naming);
+    struct object *object =
+        read_file(branch, branch_location(branch, path),
+                  listed->has_identity ? &listed->identity : NULL, file, status);
+    free(path);
+    if (object == NULL ||
+        parse_manifest((struct slice){file->data, file->size}, listed->version, manifest, status))
+        return object;
+    file_blame(object, status);
+    object_unref(object);
+    return NULL;
+}
+
 struct object *branch_read_manifest(const struct branch *branch,
                                     const struct listed_manifest *listed,
                                     struct lance_manifest *manifest, struct manifest_hash *hash,
                                     struct status *status)
 {
-    char *path = lance_manifest_path(listed->version, listed->naming);
-    struct buffer content = {0};
-    struct object *object =
-        read_file(branch, branch_location(branch, path),
-                  listed->has_identity ? &listed->identity : NULL, &content, status);
-    free(path);
-    if (object == NULL)
-        return NULL;
-
-    struct slice file = {content.data, content.size};
-    *hash = manifest_hash(file);
-    if (!parse_manifest(file, listed->version, manifest, status)) {
-        file_blame(object, status);
-        object_unref(object);
-        object = NULL;
-    }
-    buffer_clear(&content);
+    struct buffer file = {0};
+    struct object *object = branch_read_manifest_file(branch, listed, &file, manifest, status);
+    if (object != NULL)
+        *hash = manifest_hash((struct slice){file.data, file.size});
+    buffer_clear(&file);
     return object;
+}
+
+struct object *branch_read_file(const struct branch *branch, const char *path,
+                                struct buffer *content, struct status *status)
+{
+    return read_file(branch, branch_location(branch, path), NULL, content, status);
 }
 
 struct object *table_read_ref(const struct branch *branch, const char *directory, const char *name,

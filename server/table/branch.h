@@ -27,6 +27,11 @@ const struct database *database_find(const struct catalog *catalog, const char *
 bool branch_init(struct branch *branch, struct catalog *catalog, const char *database,
                  const char *table, const char *name, struct status *status);
 
+/* The main branch of a table, unless its database is read-only. */
+bool branch_init_writable(struct branch *branch, struct catalog *catalog, const char *database,
+                          const char *table, struct status *status);
+bool database_check_writable(const struct database *database, struct status *status);
+
 /* `path` within the table's directory, or within the branch's; "" for the directory itself. The
  * caller frees the location. */
 char *table_location(const struct branch *branch, const char *path);
@@ -58,6 +63,15 @@ struct object *branch_read_manifest(const struct branch *branch,
                                     const struct listed_manifest *listed,
                                     struct lance_manifest *manifest, struct manifest_hash *hash,
                                     struct status *status);
+
+/* The same, and fills the empty buffer `file`, which the caller clears in any case. */
+struct object *branch_read_manifest_file(const struct branch *branch,
+                                         const struct listed_manifest *listed, struct buffer *file,
+                                         struct lance_manifest *manifest, struct status *status);
+
+/* Reads a whole file past the caches. Returns its handle, which the caller releases. */
+struct object *branch_read_file(const struct branch *branch, const char *path,
+                                struct buffer *content, struct status *status);
 
 /* Reads a tag of the branch's table, whichever branch it points to. The caller frees `*target`. */
 bool table_read_tag(const struct branch *branch, const char *tag, char **target, uint64_t *version,

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "table/own_writes.h"
 #include "table/versions.h"
 
 static void run_trim(struct task *task)
@@ -23,8 +24,12 @@ struct catalog *catalog_new(const struct catalog_options *options, struct storag
     for (size_t i = 0; i < options->database_count; i++) {
         catalog->databases[i].name = xstrdup(options->databases[i].name);
         catalog->databases[i].root = xstrdup(options->databases[i].root);
+        catalog->databases[i].is_read_only = options->databases[i].is_read_only;
     }
     catalog->max_staleness = options->max_staleness;
+    catalog->commit_attempts =
+        options->commit_attempts > 0 ? options->commit_attempts : DEFAULT_COMMIT_ATTEMPTS;
+    catalog->writes = own_writes_new();
     catalog->storage = storage;
     catalog->sched = sched;
     catalog->workers = workers;
@@ -36,6 +41,7 @@ struct catalog *catalog_new(const struct catalog_options *options, struct storag
 void catalog_free(struct catalog *catalog)
 {
     meta_cache_free(catalog->cache);
+    own_writes_free(catalog->writes);
     for (size_t i = 0; i < catalog->database_count; i++) {
         free((void *)catalog->databases[i].name);
         free((void *)catalog->databases[i].root);
@@ -73,12 +79,12 @@ static struct snapshot *if_matching(struct snapshot *snapshot, const struct toke
 }
 
 static struct snapshot *find_pinned(const struct branch *branch, const struct token *token,
+                                    uint64_t horizon,
                                     enum wait_mode mode, struct status *status)
 {
     /* A token that does not match may come from a daemon that has seen a newer table of this name,
      * so storage has the last word. */
-    uint64_t now = clock_now();
-    const uint64_t horizons[] = {catalog_horizon(branch->catalog, now), now};
+    const uint64_t horizons[] = {horizon, clock_now()};
     struct status cause;
     for (size_t i = 0; i < COUNT_OF(horizons); i++) {
         struct snapshot *snapshot = versions_get(branch, token->version, horizons[i], mode, &cause);
@@ -101,7 +107,7 @@ static struct snapshot *find_pinned(const struct branch *branch, const struct to
     return NULL;
 }
 
-static struct snapshot *open_pinned(struct branch branch, const struct table_ref *ref,
+static struct snapshot *open_pinned(struct branch branch, const struct table_ref *ref, uint64_t horizon,
                                     enum wait_mode mode, struct status *status)
 {
     struct token token;
@@ -123,7 +129,7 @@ static struct snapshot *open_pinned(struct branch branch, const struct table_ref
         return NULL;
     }
     branch.name = name;
-    return find_pinned(&branch, &token, mode, status);
+    return find_pinned(&branch, &token, horizon, mode, status);
 }
 
 static struct snapshot *open_tagged(const struct branch *branch, const struct table_ref *ref,
@@ -160,12 +166,14 @@ struct snapshot *catalog_open(struct catalog *catalog, const struct table_ref *r
     struct branch branch;
     if (!branch_init(&branch, catalog, ref->database, ref->table, ref->branch, status))
         return NULL;
+    struct write_times written = own_writes_times(catalog->writes, ref->table);
+    uint64_t horizon = max_u64(catalog_horizon(catalog, clock_now()), written.dropped_at);
     if (ref->token.size > 0)
-        return open_pinned(branch, ref, mode, status);
-    uint64_t horizon = max_u64(catalog_horizon(catalog, clock_now()), ref->not_before);
+        return open_pinned(branch, ref, horizon, mode, status);
+    horizon = max_u64(horizon, ref->not_before);
     if (ref->has_version)
         return versions_get(&branch, ref->version, horizon, mode, status);
     if (ref->tag[0] != '\0')
         return open_tagged(&branch, ref, horizon, mode, status);
-    return open_latest(&branch, ref->min_version, horizon, mode, status);
+    return open_latest(&branch, ref->min_version, max_u64(horizon, written.committed_at), mode, status);
 }

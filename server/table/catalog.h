@@ -17,7 +17,10 @@ struct snapshot;
 struct database {
     const char *name;
     const char *root; /* a location */
+    bool is_read_only;
 };
+
+enum { DEFAULT_COMMIT_ATTEMPTS = 50 };
 
 struct catalog_options {
     const struct database *databases;
@@ -26,6 +29,7 @@ struct catalog_options {
     /* For how many microseconds an answer from storage is believed when it can change: the latest
      * version, a tag, that a manifest is still there, the content of an external blob. */
     uint64_t max_staleness;
+    uint64_t commit_attempts; /* how many races one commit may lose; 0 is a default */
 };
 
 /* Copies the options. The rest is borrowed and must outlive the catalog. */

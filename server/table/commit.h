@@ -21,6 +21,8 @@ enum commit_outcome {
     COMMIT_DONE,      /* durable, by this call or by an earlier one with the same change */
     COMMIT_DUPLICATE, /* another write with the same key and fingerprint is; this one never will be */
     COMMIT_REFUSED,   /* not committed, and it never will be: its files may go */
+    /* With STATUS_UNKNOWN that means less: no version refers to the files and none will, but the
+     * table was cleaned up so far that an earlier call may have committed them. */
     COMMIT_UNKNOWN,   /* keep the files, and call again later with `is_repeat` */
 };
 
@@ -31,6 +33,7 @@ enum commit_outcome table_commit(struct catalog *catalog, struct slice change, b
                                  uint64_t *version, struct status *status);
 
 /* Sets `*version` to the one that was committed under the label's key, or to 0. Fails with
- * STATUS_ALREADY_EXISTS if that was for another fingerprint. A table that does not exist has none. */
+ * STATUS_ALREADY_EXISTS if that was for another fingerprint. A table that does not exist has none.
+ * A key is known until its version is cleaned up. Costs a listing of the transactions' names. */
 bool table_find_commit(struct catalog *catalog, const char *database, const char *table,
                        const struct commit_label *label, uint64_t *version, struct status *status);

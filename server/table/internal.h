@@ -13,6 +13,8 @@ struct catalog {
     struct database *databases;
     size_t database_count;
     uint64_t max_staleness;
+    uint64_t commit_attempts;
+    struct own_writes *writes;
     struct storage *storage;
     struct sched *sched;
     struct workers *workers;

@@ -12,7 +12,8 @@ enum write_mode {
     WRITE_REPLACE,   /* rows and schema, whether or not it exists */
 };
 
-/* A random UUID as text. It names a write's transaction, and begins the names of its files. */
+/* A random UUID as text. It begins the names of a write's data files, and its end is that of the
+ * transaction's UUID. */
 struct write_id {
     char text[37];
 };

@@ -1,0 +1,13 @@
+/* The schema of a new table, from Arrow's terms into Lance's. */
+#pragma once
+
+#include "lance/schema.h"
+
+/* In the metadata of a schema: "true" makes Lance keep blobs apart from data files. */
+#define LANCE_MANAGED_BLOBS_KEY "lance.blob.managed"
+
+/* Appends the fields and the metadata of a Schema message, which are also those of a Manifest. Ids
+ * count from 0. Every field that `is_blob` picks becomes a Blob v2 with the same thresholds. Fails,
+ * naming the column, where Lance would refuse the schema. */
+bool lance_put_schema(struct buffer *out, const struct arrow_field *schema,
+                      bool (*is_blob)(const struct arrow_field *field), struct status *status);

@@ -1,0 +1,39 @@
+/* What this daemon is doing to its tables, so that its writes take turns and its readers see them at
+ * once. Any thread. */
+#pragma once
+
+#include "base/list.h"
+#include "base/util.h"
+
+struct own_writes;
+
+struct own_writes *own_writes_new(void);
+void own_writes_free(struct own_writes *writes);
+
+/* Lives in its owner, and borrows `location`, which is a table's. */
+struct table_claim {
+    struct list link;
+    const char *location;
+    atomic_bool was_dropped;
+};
+
+/* One commit or drop of a table at a time, in the order of arrival. Blocks. */
+void own_writes_lock(struct own_writes *writes, struct table_claim *turn, const char *location);
+/* From now on, a drop of the table sets `was_dropped`. Does not block. */
+void own_writes_watch(struct own_writes *writes, struct table_claim *watch, const char *location);
+/* Ends either kind of claim. */
+void own_writes_release(struct own_writes *writes, struct table_claim *claim);
+
+/* Call when storage has the change, or may have it. */
+void own_writes_note_commit(struct own_writes *writes, const char *table);
+void own_writes_note_drop(struct own_writes *writes, const char *table, const char *location);
+
+/* clock_now() times: what storage said of a table before them is out of date. They can be too late,
+ * since names share them, but never too early. */
+struct write_times {
+    uint64_t committed_at;
+    uint64_t dropped_at;
+};
+
+/* Takes no lock. */
+struct write_times own_writes_times(const struct own_writes *writes, const char *table);

@@ -13,6 +13,17 @@ struct slice {
     size_t size;
 };
 
+/* Without the terminator. */
+static inline struct slice text_slice(const char *text)
+{
+    return (struct slice){(const uint8_t *)text, strlen(text)};
+}
+
+static inline bool slice_equals(struct slice a, struct slice b)
+{
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
 static inline uint16_t load_le16(const uint8_t *at)
 {
     uint16_t value;
@@ -40,6 +51,12 @@ struct buffer {
     size_t size;
     size_t capacity;
 };
+
+/* Holds until the buffer next grows. */
+static inline struct slice buffer_slice(const struct buffer *buffer)
+{
+    return (struct slice){buffer->data, buffer->size};
+}
 
 /* Makes room for `size` more bytes, or fails: for a size that nothing has bounded. */
 bool buffer_reserve(struct buffer *buffer, size_t size);

@@ -203,6 +203,19 @@ static bool advance(struct commit *commit, const struct stored_version *latest, 
     return fail(commit);
 }
 
+/* Whoever stored the manifest may have been killed before it was durable. */
+static bool recognize(struct commit *commit, const struct findings *found)
+{
+    char *directory = table_location(&commit->branch, LANCE_VERSIONS_DIRECTORY);
+    bool is_durable =
+        storage_sync_directory(commit->branch.catalog->storage, directory, &commit->status);
+    free(directory);
+    commit->version = found->version;
+    if (is_durable && found->has_transaction)
+        return settle(commit, found->version, found->latest.naming);
+    return end(commit, is_durable ? COMMIT_DONE : COMMIT_UNKNOWN);
+}
+
 static bool run_round(struct commit *commit, bool may_send)
 {
     struct findings found;
@@ -212,9 +225,7 @@ static bool run_round(struct commit *commit, bool may_send)
         has_ended = advance(commit, &found.latest, may_send);
         break;
     case VERDICT_FOUND:
-        commit->version = found.version;
-        has_ended = found.has_transaction ? settle(commit, found.version, found.latest.naming)
-                                          : end(commit, COMMIT_DONE);
+        has_ended = recognize(commit, &found);
         break;
     case VERDICT_DUPLICATE:
         commit->version = found.version;

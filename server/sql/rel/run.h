@@ -98,10 +98,6 @@ static inline struct slice key_slice(const struct key_bytes *key)
     return (struct slice){key->data, key->size};
 }
 
-static inline bool slice_equals(struct slice a, struct slice b)
-{
-    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
-}
 
 /* Saves some slots as bytes, and restores them. Restored values borrow from the bytes. */
 bool run_pack(struct run *run, struct slots slots, struct sql_arena *scratch, struct slice *row);

@@ -145,7 +145,7 @@ static void start_service(struct daemon *daemon, struct key_list *keys)
                                                     .database_count = config->database_count,
                                                     .cache_bytes = config->metadata_cache_memory,
                                                     .commit_attempts = config->commit_attempts,
-.max_staleness =
+                                                    .max_staleness =
                                                         config->max_staleness_ms * MILLISECOND};
     struct service *service = &daemon->service;
     struct read_env *env = &service->env;

@@ -67,8 +67,8 @@ static bool refuse_unknown(const char *argument, struct status *status)
                 argument, nearest.answer);
 }
 
-static bool collect(int argc, char **argv, struct text_list *values, bool *read_only, enum command *command,
-                    struct status *status)
+static bool collect(int argc, char **argv, struct text_list *values, bool *read_only,
+                    enum command *command, struct status *status)
 {
     for (int i = 1; i < argc; i++) {
         const char *argument = argv[i];
@@ -92,7 +92,8 @@ static bool collect(int argc, char **argv, struct text_list *values, bool *read_
     return true;
 }
 
-static bool apply(const struct text_list *values, bool read_only, struct config *config, struct status *status)
+static bool apply(const struct text_list *values, bool read_only, struct config *config,
+                  struct status *status)
 {
     if (values[0].count > 1)
         return FAIL(status, STATUS_INVALID_ARGUMENT, "--config can be given only once");
@@ -112,9 +113,9 @@ bool flags_parse(int argc, char **argv, struct config *config, enum command *com
     struct text_list values[COUNT_OF(VALUE_FLAGS)] = {0};
     *command = COMMAND_SERVE;
     bool read_only = false;
-    bool parsed =
-        collect(argc, argv, values, &read_only, command, status) &&
-        (*command == COMMAND_HELP || *command == COMMAND_VERSION || apply(values, read_only, config, status));
+    bool parsed = collect(argc, argv, values, &read_only, command, status) &&
+                  (*command == COMMAND_HELP || *command == COMMAND_VERSION ||
+                   apply(values, read_only, config, status));
     for (size_t i = 0; i < COUNT_OF(values); i++)
         free(values[i].items);
     return parsed;

@@ -164,7 +164,10 @@ static bool parse_databases(const struct assignment *to, json_t *value)
         json_t *read_only = json_object_get(entry, "read_only");
         if (json_object_size(entry) != 1U + json_is_boolean(read_only) ||
             json_object_get(entry, "root") == NULL)
-            return INVALID(to, "'%s' must be an object whose only key is \"root\", apart from \"read_only\": true or false", name);
+            return INVALID(to,
+                           "'%s' must be an object whose only key is \"root\", apart from "
+                           "\"read_only\": true or false",
+                           name);
         database.is_read_only = json_is_true(read_only);
         if (!parse_location(&to_root, json_object_get(entry, "root"))) {
             status_prefix(to->status, "the root of '%s'", name);

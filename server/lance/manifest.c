@@ -177,7 +177,8 @@ static bool parse_fragments(struct slice message, struct lance_manifest *manifes
         if (!parse_fragment(bytes, manifest, fragment, status))
             return false;
         /* Early writers did not record the highest id. */
-        manifest->next_fragment_id = max_u64(manifest->next_fragment_id, (uint64_t)fragment->id + 1);
+        manifest->next_fragment_id =
+            max_u64(manifest->next_fragment_id, (uint64_t)fragment->id + 1);
         manifest->live_rows += fragment->rows - fragment->deleted_rows;
     }
     return true;

@@ -79,8 +79,7 @@ static struct snapshot *if_matching(struct snapshot *snapshot, const struct toke
 }
 
 static struct snapshot *find_pinned(const struct branch *branch, const struct token *token,
-                                    uint64_t horizon,
-                                    enum wait_mode mode, struct status *status)
+                                    uint64_t horizon, enum wait_mode mode, struct status *status)
 {
     /* A token that does not match may come from a daemon that has seen a newer table of this name,
      * so storage has the last word. */
@@ -107,8 +106,8 @@ static struct snapshot *find_pinned(const struct branch *branch, const struct to
     return NULL;
 }
 
-static struct snapshot *open_pinned(struct branch branch, const struct table_ref *ref, uint64_t horizon,
-                                    enum wait_mode mode, struct status *status)
+static struct snapshot *open_pinned(struct branch branch, const struct table_ref *ref,
+                                    uint64_t horizon, enum wait_mode mode, struct status *status)
 {
     struct token token;
     char name[MAX_NAME_SIZE + 1];
@@ -175,5 +174,6 @@ struct snapshot *catalog_open(struct catalog *catalog, const struct table_ref *r
         return versions_get(&branch, ref->version, horizon, mode, status);
     if (ref->tag[0] != '\0')
         return open_tagged(&branch, ref, horizon, mode, status);
-    return open_latest(&branch, ref->min_version, max_u64(horizon, written.committed_at), mode, status);
+    return open_latest(&branch, ref->min_version, max_u64(horizon, written.committed_at), mode,
+                       status);
 }

@@ -249,7 +249,8 @@ void change_clear(struct change *change)
 static bool has_file(const struct change *change, const char *directory, const char *name)
 {
     char *path = xasprintf("%s/%s", directory, name);
-    bool found = bsearch(&path, change->files, change->file_count, sizeof path, compare_paths) != NULL;
+    bool found =
+        bsearch(&path, change->files, change->file_count, sizeof path, compare_paths) != NULL;
     free(path);
     return found;
 }

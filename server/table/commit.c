@@ -1,13 +1,14 @@
-/* A commit goes in rounds: survey the versions since the last round, build a manifest on the latest,
- * store it under the next number if that is free, and check where it landed.
+/* A commit goes in rounds: survey the versions since the last round, build a manifest on the
+ * latest, store it under the next number if that is free, and check where it landed.
  *
- * 1. A manifest is sent only for the number after the latest one, and only after every version below
- *    has been searched for the change. Two requests for one number cannot both win, so a change is
- *    committed at most once, however late a request arrives.
+ * 1. A manifest is sent only for the number after the latest one, and only after every version
+ * below has been searched for the change. Two requests for one number cannot both win, so a change
+ * is committed at most once, however late a request arrives.
  * 2. From sending a manifest until its number is seen to be another's, the commit is *in doubt*. A
  *    conflict ends the doubt, since the version that conflicts has taken the number. Any other
  *    failure then gives COMMIT_UNKNOWN, so that no file is removed.
- * 3. The only manifest that is ever removed is the change's own, from outside the table's history. */
+ * 3. The only manifest that is ever removed is the change's own, from outside the table's history.
+ */
 #include "table/commit.h"
 
 #include <inttypes.h>
@@ -139,8 +140,8 @@ static bool prepare(struct commit *commit, enum lance_naming naming)
     struct key_sighting key;
     bool exist;
     if (!database_check_writable(commit->branch.database, &commit->status) ||
-        !keys_search(&commit->branch, &change->label, change->transaction.read_version, naming, &key,
-                     &commit->status))
+        !keys_search(&commit->branch, &change->label, change->transaction.read_version, naming,
+                     &key, &commit->status))
         return fail(commit);
     commit->version = key.version;
     if (key.use == KEY_SAME_REQUEST)
@@ -272,14 +273,15 @@ static void run_rounds(struct commit *commit)
 static bool find_table(struct catalog *catalog, struct commit *commit)
 {
     const struct change *change = &commit->change;
-    if (!branch_init(&commit->branch, catalog, change->database, change->table, "", &commit->status))
+    if (!branch_init(&commit->branch, catalog, change->database, change->table, "",
+                     &commit->status))
         return false;
     char *location = table_location(&commit->branch, "");
     bool has_moved = strcmp(location, change->location) != 0;
     free(location);
-    return !has_moved || FAIL(&commit->status, STATUS_FAILED_PRECONDITION,
-                              "database '%s' no longer has the root of %s", change->database,
-                              change->location);
+    return !has_moved ||
+           FAIL(&commit->status, STATUS_FAILED_PRECONDITION,
+                "database '%s' no longer has the root of %s", change->database, change->location);
 }
 
 enum commit_outcome table_commit(struct catalog *catalog, struct slice change, bool is_repeat,

@@ -1,4 +1,5 @@
-/* Makes a write the next version of its table. Everything here blocks, but for the first function. */
+/* Makes a write the next version of its table. Everything here blocks, but for the first function.
+ */
 #pragma once
 
 #include "lance/write/fragment.h"
@@ -19,11 +20,12 @@ void table_change_encode(const struct table_target *target, struct write_id id,
 
 enum commit_outcome {
     COMMIT_DONE,      /* durable, by this call or by an earlier one with the same change */
-    COMMIT_DUPLICATE, /* another write with the same key and fingerprint is; this one never will be */
+    COMMIT_DUPLICATE, /* another write with the same key and fingerprint is; this one never will be
+                       */
     COMMIT_REFUSED,   /* not committed, and it never will be: its files may go */
     /* With STATUS_UNKNOWN that means less: no version refers to the files and none will, but the
      * table was cleaned up so far that an earlier call may have committed them. */
-    COMMIT_UNKNOWN,   /* keep the files, and call again later with `is_repeat` */
+    COMMIT_UNKNOWN, /* keep the files, and call again later with `is_repeat` */
 };
 
 /* Rebases over newer versions where Lance would. With `is_repeat`, an earlier call may have got as

@@ -83,7 +83,8 @@ static void remember(struct table_delete *deletion, const struct lance_fragment 
     *rows = (struct offset_set){0};
 }
 
-static uint64_t next_of_either(const struct offset_set *a, const struct offset_set *b, uint64_t from)
+static uint64_t next_of_either(const struct offset_set *a, const struct offset_set *b,
+                               uint64_t from)
 {
     return min_u64(offset_set_next(a, (uint32_t)from), offset_set_next(b, (uint32_t)from));
 }
@@ -151,8 +152,9 @@ static bool delete_rows(struct attempt *attempt, const struct lance_fragment *fr
         attempt->group_bytes += attempt->group[at].content.size;
     }
     offset_set_clear(&all);
-    return ok && ((attempt->group_count < MAX_GROUP_FILES && attempt->group_bytes < MAX_GROUP_BYTES) ||
-                  store_group(attempt, status));
+    return ok &&
+           ((attempt->group_count < MAX_GROUP_FILES && attempt->group_bytes < MAX_GROUP_BYTES) ||
+            store_group(attempt, status));
 }
 
 /* The first fragment from `from` on that has the id, or NULL. */
@@ -187,7 +189,8 @@ static bool add_addresses(struct attempt *attempt, struct cursor *cursor,
     for (size_t i = 0; i < addresses->length; i++) {
         uint64_t address = arrow_uint(addresses, i);
         uint32_t offset = (uint32_t)address;
-        const struct lance_fragment *fragment = seek(attempt->base, cursor->fragment, address >> 32);
+        const struct lance_fragment *fragment =
+            seek(attempt->base, cursor->fragment, address >> 32);
         if (fragment != cursor->fragment && !leave_fragment(attempt, cursor, status))
             return false;
         if (fragment == NULL || offset >= fragment->rows || offset < cursor->rows.end)
@@ -288,10 +291,12 @@ bool table_delete_retry(struct table_delete *deletion, struct status *status)
         return false;
     deletion->target = latest;
     struct status cause;
-    bool is_same = latest->base->epoch == old->base->epoch || snapshot_confirm(old->base, true, &cause);
+    bool is_same =
+        latest->base->epoch == old->base->epoch || snapshot_confirm(old->base, true, &cause);
     table_target_free(old);
-    return is_same || FAIL(status, STATUS_ABORTED, "table '%s' may have been replaced meanwhile: %s",
-                           request->table, cause.message);
+    return is_same ||
+           FAIL(status, STATUS_ABORTED, "table '%s' may have been replaced meanwhile: %s",
+                request->table, cause.message);
 }
 
 const struct table_target *table_delete_target(const struct table_delete *deletion)

@@ -1,5 +1,7 @@
 #include "table/drop.h"
 
+#include <stdlib.h>
+
 #include "base/alloc.h"
 #include "store/location.h"
 #include "store/write.h"
@@ -53,7 +55,8 @@ static bool remove_manifests(const struct branch *branch, struct status *status)
         if (!ok)
             return false;
     }
-    return FAIL(status, STATUS_ABORTED, "other writers keep committing to table '%s'", branch->table);
+    return FAIL(status, STATUS_ABORTED, "other writers keep committing to table '%s'",
+                branch->table);
 }
 
 /* Removing a directory as a file fails, so this takes away only a link, whose target stays. */

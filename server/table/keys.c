@@ -97,8 +97,8 @@ static bool look_at_version(void *context, size_t index, struct status *status)
     return true;
 }
 
-/* A transaction's file is written before its manifest, and its name shows the key and where to start
- * looking. So a key that was never used costs no manifest at all. */
+/* A transaction's file is written before its manifest, and its name shows the key and where to
+ * start looking. So a key that was never used costs no manifest at all. */
 bool keys_search(const struct branch *branch, const struct commit_label *label, uint64_t last,
                  enum lance_naming naming, struct key_sighting *found, struct status *status)
 {
@@ -109,8 +109,9 @@ bool keys_search(const struct branch *branch, const struct commit_label *label, 
     char *directory = table_location(branch, LANCE_TRANSACTIONS_DIRECTORY);
     uint64_t *versions = NULL;
     size_t count = 0;
-    bool ok = storage_list(branch->catalog->storage, directory, note_transaction, &search, status) &&
-              stored_versions_between(branch, search.after, last + 1, &versions, &count, status);
+    bool ok =
+        storage_list(branch->catalog->storage, directory, note_transaction, &search, status) &&
+        stored_versions_between(branch, search.after, last + 1, &versions, &count, status);
     for (size_t done = 0; ok && done < count && found->use == KEY_UNUSED;) {
         size_t batch = clamp_u64(done, 1, min_u64(count - done, VERSIONS_AT_ONCE));
         search.versions = versions + done;

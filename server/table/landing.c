@@ -25,7 +25,8 @@ bool change_files_exist(const struct branch *branch, const struct change *change
                         struct status *status)
 {
     struct file_check check = {.branch = branch, .change = change};
-    bool ok = parallel_run(branch->catalog->workers, change->file_count, check_file, &check, status);
+    bool ok =
+        parallel_run(branch->catalog->workers, change->file_count, check_file, &check, status);
     *exist = !atomic_load(&check.is_one_missing);
     return ok;
 }

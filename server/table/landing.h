@@ -15,8 +15,8 @@ enum landing {
     LANDING_UNPROVED, /* storage did not answer; sets `status` */
 };
 
-/* `stored` has the change's transaction. If it `is_fresh`, this call of table_commit() stored it. In
- * a gap or in ruins, it is removed again. */
+/* `stored` has the change's transaction. If it `is_fresh`, this call of table_commit() stored it.
+ * In a gap or in ruins, it is removed again. */
 enum landing landing_settle(const struct branch *branch, const struct change *change,
                             const struct listed_manifest *stored, bool is_fresh,
                             struct status *status);

@@ -1,5 +1,5 @@
-/* What this daemon is doing to its tables, so that its writes take turns and its readers see them at
- * once. Any thread. */
+/* What this daemon is doing to its tables, so that its writes take turns and its readers see them
+ * at once. Any thread. */
 #pragma once
 
 #include "base/list.h"

@@ -5,7 +5,8 @@
 #include "lance/pb.h"
 
 enum {
-    /* A commit and a cleanup can come between finding a manifest and reading it, but hardly often. */
+    /* A commit and a cleanup can come between finding a manifest and reading it, but hardly often.
+     */
     MAX_ATTEMPTS = 5,
     /* Up to this many versions are asked for by name, which spares a listing of all. */
     MAX_GUESSED_VERSIONS = 64,
@@ -73,7 +74,8 @@ static bool read_listed(const struct branch *branch, const struct listed_manifes
     struct status cause;
     struct object *object =
         branch_read_manifest_file(branch, listed, &stored->file, &stored->manifest, &cause);
-    bool ok = object != NULL ? find_transaction(branch, stored, status) : !is_failure(&cause, status);
+    bool ok =
+        object != NULL ? find_transaction(branch, stored, status) : !is_failure(&cause, status);
     if (object == NULL || !ok)
         stored_version_clear(stored);
     object_unref(object);

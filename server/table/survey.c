@@ -127,8 +127,8 @@ static bool find_kinship(const struct survey *survey, const struct stored_versio
                          enum kinship *kinship, struct status *status)
 {
     if (survey->version == 0 || latest->manifest.version <= survey->version) {
-        bool is_same = survey->version == 0 ? !stored_version_exists(latest)
-                                            : has_hash(latest, &survey->hash);
+        bool is_same =
+            survey->version == 0 ? !stored_version_exists(latest) : has_hash(latest, &survey->hash);
         *kinship = is_same ? SAME_TABLE : OTHER_TABLE;
         return true;
     }
@@ -155,10 +155,11 @@ static bool check_kinship(const struct survey *survey, enum kinship kinship, str
     if (kinship == OTHER_TABLE)
         return ABORTED(status, "table '%s' was created by another writer meanwhile", change->table);
     return kinship == SAME_TABLE ||
-           ABORTED(status,
-                   "table '%s' was rewritten and cleaned up, or dropped and created again, while it "
-                   "was being written: nothing is left of version %" PRIu64,
-                   change->table, survey->version);
+           ABORTED(
+               status,
+               "table '%s' was rewritten and cleaned up, or dropped and created again, while it "
+               "was being written: nothing is left of version %" PRIu64,
+               change->table, survey->version);
 }
 
 /* Whether the latest version alone shows that the change was never committed. */
@@ -204,10 +205,9 @@ static bool check_operations(struct survey *survey, const struct history *histor
         survey->lost_a_field |= !seen->has_own_fields;
         survey->has_gap |= seen->operation == 0;
         if (conflicts(survey, seen))
-            return ABORTED(status,
-                           "the write conflicts with version %" PRIu64 " of table '%s', which is %s",
-                           seen->version, survey->change->table,
-                           lance_operation_name(seen->operation));
+            return ABORTED(
+                status, "the write conflicts with version %" PRIu64 " of table '%s', which is %s",
+                seen->version, survey->change->table, lance_operation_name(seen->operation));
     }
     return true;
 }

@@ -26,13 +26,14 @@ enum verdict {
 struct findings {
     struct stored_version latest; /* the caller clears it, whatever the verdict */
     uint64_t version;             /* with VERDICT_FOUND and VERDICT_DUPLICATE */
-    bool has_transaction;         /* with VERDICT_FOUND: it is the very version that the change made */
+    bool has_transaction; /* with VERDICT_FOUND: it is the very version that the change made */
 };
 
 struct survey survey_begin(const struct branch *branch, const struct change *change);
 
 /* `may_have_landed` says that a manifest with the change may have been stored. Sets `status` with
- * VERDICT_CONFLICT and VERDICT_FAILED. A delete that could be redone on the latest version gets STATUS_BUSY. Blocks.
+ * VERDICT_CONFLICT and VERDICT_FAILED. A delete that could be redone on the latest version gets
+ * STATUS_BUSY. Blocks.
  */
 enum verdict survey_run(struct survey *survey, bool may_have_landed, struct findings *findings,
                         struct status *status);

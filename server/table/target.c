@@ -99,7 +99,8 @@ static bool open_base(struct open_target *open, enum lance_operation operation,
     bool may_be_new = target->mode == WRITE_CREATE || target->mode == WRITE_REPLACE;
     for (int attempt = 0; open->base_file.size == 0; attempt++) {
         if (attempt == MAX_ATTEMPTS)
-            return FAIL(status, STATUS_UNAVAILABLE, "table '%s' is being cleaned up", target->table);
+            return FAIL(status, STATUS_UNAVAILABLE, "table '%s' is being cleaned up",
+                        target->table);
         const struct table_ref ref = {target->database, target->table, "", "",
                                       .not_before = clock_now()};
         struct status cause;
@@ -118,7 +119,8 @@ static bool open_base(struct open_target *open, enum lance_operation operation,
             return false;
     }
     if (lance_manifest_check_writable(&target->base->manifest, operation, status))
-        return lance_manifest_message(buffer_slice(&open->base_file), &open->schema_message, status);
+        return lance_manifest_message(buffer_slice(&open->base_file), &open->schema_message,
+                                      status);
     status_prefix(status, "table '%s'", target->table);
     return false;
 }

@@ -1,5 +1,5 @@
-/* The table that a write goes to, as it stood when the write began. Never changes, so any thread may
- * use it. */
+/* The table that a write goes to, as it stood when the write began. Never changes, so any thread
+ * may use it. */
 #pragma once
 
 #include "lance/arrow_schema.h"

@@ -15,7 +15,8 @@ struct write_id transaction_uuid(struct write_id id, const char *key)
 {
     if (key != NULL) {
         uint64_t digest = XXH3_64bits(key, strlen(key));
-        snprintf(id.text, KEY_PART_SIZE + 1, "%08x-%04x", (uint32_t)(digest >> 32), (uint16_t)digest);
+        snprintf(id.text, KEY_PART_SIZE + 1, "%08x-%04x", (uint32_t)(digest >> 32),
+                 (uint16_t)digest);
         id.text[KEY_PART_SIZE] = '-';
     }
     return id;

@@ -127,7 +127,8 @@ static bool put_blob(struct walk *walk, const struct arrow_field *field, int32_t
     size_t count = !field->type->is_blob && field->type->child_count == 2 ? 2 : COUNT_OF(PARTS);
     int32_t id = put_extension(walk, field, "lance.blob.v2", "struct", parent_id);
     for (size_t i = 0; i < count; i++)
-        put_one(walk, &(struct arrow_field){.name = PARTS[i][0], .nullable = true}, PARTS[i][1], id);
+        put_one(walk, &(struct arrow_field){.name = PARTS[i][0], .nullable = true}, PARTS[i][1],
+                id);
     return true;
 }
 

@@ -51,9 +51,9 @@ bool lance_manifest_check_writable(const struct lance_manifest *manifest,
                        NAMES[bit] != NULL ? NAMES[bit] : "an unknown feature", bit);
     }
     if (operation == LANCE_OVERWRITE && (manifest->writer_flags & FLAG(UNIQUE_FIELD_IDS)) != 0)
-        return REFUSED(status,
-                       "overwrite tables whose field ids are never reused (writer feature flag 2^%d)",
-                       FEATURE_UNIQUE_FIELD_IDS);
+        return REFUSED(
+            status, "overwrite tables whose field ids are never reused (writer feature flag 2^%d)",
+            FEATURE_UNIQUE_FIELD_IDS);
     return lance_manifest_check_features(manifest, status);
 }
 
@@ -228,7 +228,8 @@ static void put_content(struct builder *builder, struct slice previous)
         put_new_schema(builder);
     else
         put_old_fragments(builder, previous);
-    struct slice rest = transaction->operation != LANCE_DELETE ? transaction->body : (struct slice){0};
+    struct slice rest =
+        transaction->operation != LANCE_DELETE ? transaction->body : (struct slice){0};
     for (struct slice fragment; pb_next(&rest, OPERATION_FRAGMENTS, &fragment);)
         put_new_fragment(builder, fragment);
     put_version(builder);

@@ -98,7 +98,6 @@ static inline struct slice key_slice(const struct key_bytes *key)
     return (struct slice){key->data, key->size};
 }
 
-
 /* Saves some slots as bytes, and restores them. Restored values borrow from the bytes. */
 bool run_pack(struct run *run, struct slots slots, struct sql_arena *scratch, struct slice *row);
 bool run_unpack(struct run *run, struct slots slots, const uint8_t *row, struct sql_arena *scratch);

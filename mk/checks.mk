@@ -35,6 +35,12 @@ $(BUILD)/s3-driver: $(call objects_of,tests/support/s3_driver.c) $(SERVER_ARCHIV
 $(BUILD)/ipc-driver: $(call objects_of,tests/support/ipc_driver.c) $(SERVER_ARCHIVE)
 	@$(LINK) -o $@ $^ $(SERVER_LIBS)
 
+e2e-test: $(BUILD)/disk_faults.so
+
+# Never sanitized: it is loaded ahead of the sanitizers.
+$(BUILD)/disk_faults.so: tests/support/disk_faults.c
+	@$(CC) $(COMPILE_FLAGS) -O2 -shared -o $@ $<
+
 lint:
 	@scripts/install-dependencies lint $(VENV)
 	clang-format --dry-run -Werror $(C_FILES)

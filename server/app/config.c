@@ -41,6 +41,7 @@ void config_init(struct config *config)
         .query_stall_ms = 30000,
         .sql_size = 16 * MIB,
         .sql_depth = 200,
+        .jobs = {.running = 4, .queued = 1000, .history = 10000, .memory = 64 * MIB},
         .s3_hedging = true,
         .s3_requests_in_flight = 512,
         .s3_merge_gap = 64 * KIB,

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/status.h"
+#include "jobs/jobs.h"
 #include "net/limits.h"
 #include "net/tls.h"
 #include "service/admission.h"
@@ -62,6 +63,8 @@ struct config {
     uint64_t query_stall_ms;
     uint64_t sql_size;
     uint64_t sql_depth;
+
+    struct job_limits jobs;
 
     struct s3_options s3;
     bool s3_hedging;

@@ -14,6 +14,7 @@
 #include "sched/disk_cache.h"
 #include "sched/sched.h"
 #include "service/callers.h"
+#include "service/jobs.h"
 
 /* Disk workers wait for the disk. Table workers also wait for S3, so there are more of them, and in
  * a pool of their own, where they cannot starve the reads that they wait for. */
@@ -163,6 +164,26 @@ static void start_service(struct daemon *daemon, struct key_list *keys)
     service->started_at = clock_now();
 }
 
+static struct jobs_options job_options(struct daemon *daemon, const struct config *config)
+{
+    struct jobs_options options = {.limits = config->jobs,
+                                   .query_limits = query_options(daemon, config).limits,
+                                   .spill_directory = daemon->spill_dir,
+                                   .authority = service_job_authority(&daemon->service)};
+    options.query_limits.time = 0;
+    return options;
+}
+
+static bool start_jobs(struct daemon *daemon, struct status *status)
+{
+    struct service *service = &daemon->service;
+    const struct jobs_options options = job_options(daemon, daemon->config);
+    service->journal = journal_open(daemon->config->state_dir, service->env.catalog, status);
+    if (service->journal != NULL)
+        service->jobs = jobs_new(&options, service->journal, service->env.catalog, status);
+    return service->jobs != NULL;
+}
+
 static bool open_door(struct daemon *daemon, const struct text_list *addresses,
                       const struct protocol *protocol, struct status *status)
 {
@@ -214,7 +235,7 @@ struct daemon *daemon_start(const struct config *config, struct status *status)
     if (read_keys(config, &keys, status) && open_directories(daemon, status) &&
         start_storage(daemon, 2, status)) {
         start_service(daemon, &keys);
-        if (open_doors(daemon, status))
+        if (start_jobs(daemon, status) && open_doors(daemon, status))
             return daemon;
     }
     key_list_clear(&keys);
@@ -243,12 +264,16 @@ bool daemon_reload(struct daemon *daemon, const struct config *fresh, struct sta
     service_set_limits(service, &fresh->limits, fresh->request_memory);
     const struct query_runner_options for_queries = query_options(daemon, fresh);
     query_runner_set_limits(service->queries, &for_queries);
+    const struct jobs_options for_jobs = job_options(daemon, fresh);
+    jobs_set_limits(service->jobs, &for_jobs);
     return true;
 }
 
 uint64_t daemon_tick(struct daemon *daemon)
 {
     catalog_tick(daemon->service.env.catalog);
+    journal_tick(daemon->service.journal);
+    jobs_tick(daemon->service.jobs);
     uint64_t now = clock_now();
     if (now - daemon->tidied_at >= TIDY_INTERVAL) {
         daemon->tidied_at = now;
@@ -261,12 +286,17 @@ uint64_t daemon_tick(struct daemon *daemon)
 static void stop_service(struct daemon *daemon)
 {
     struct read_env *env = &daemon->service.env;
-    listeners_free(daemon->listeners);
+    if (daemon->listeners != NULL)
+        listeners_free(daemon->listeners);
+    if (daemon->service.jobs != NULL)
+        jobs_suspend(daemon->service.jobs);
     storage_abort(daemon->storage);
     while (metric_get(METRIC_CALLS) > 0)
         usleep(MILLISECOND);
     query_runner_free(daemon->service.queries);
+    jobs_free(daemon->service.jobs);
     workers_drain(env->workers);
+    journal_close(daemon->service.journal);
     while (!sched_is_idle(env->sched))
         usleep(MILLISECOND);
     workers_drain(daemon->disk_workers);

@@ -33,6 +33,12 @@ static const char *const RELOADABLE[] = {
     "limits.query_time_ms",
     "limits.query_wait_ms",
     "limits.query_stall_ms",
+    "limits.jobs",
+    "limits.jobs_queued",
+    "limits.job_history",
+    "limits.job_memory",
+    "limits.fragment_rows",
+    "limits.data_file_size",
     "limits.sql_size",
     "limits.sql_depth",
 };

@@ -11,7 +11,7 @@
 #include "jobs/jobs.h"
 
 struct jobs {
-    struct jobs_options options;
+    struct jobs_options options; /* of which the limits are under the lock */
     struct journal *journal;
     struct catalog *catalog;
     struct workers *workers;
@@ -43,6 +43,8 @@ struct job {
     bool is_taken;
     atomic_bool is_cancelled;
 };
+
+struct jobs_options jobs_current_options(struct jobs *jobs);
 
 /* Adopts the record. Returns a reference. */
 struct job *job_new(struct jobs *jobs, struct job_record *record);

@@ -112,7 +112,7 @@ struct jobs *jobs_new(const struct jobs_options *options, struct journal *journa
     jobs->options = *options;
     jobs->journal = journal;
     jobs->catalog = catalog;
-    jobs->workers = workers_new("blobd-job", options->limits.running);
+    jobs->workers = workers_new("blobd-job", MAX_RUNNING_JOBS);
     sem_init(&jobs->checks, 0, CHECKS_AT_ONCE);
     pthread_mutex_init(&jobs->admission, NULL);
     pthread_mutex_init(&jobs->lock, NULL);
@@ -121,6 +121,22 @@ struct jobs *jobs_new(const struct jobs_options *options, struct journal *journa
         take_up(jobs, &left.records[i]);
     job_list_clear(&left);
     return jobs;
+}
+
+void jobs_set_limits(struct jobs *jobs, const struct jobs_options *options)
+{
+    pthread_mutex_lock(&jobs->lock);
+    jobs->options.limits = options->limits;
+    jobs->options.query_limits = options->query_limits;
+    pthread_mutex_unlock(&jobs->lock);
+}
+
+struct jobs_options jobs_current_options(struct jobs *jobs)
+{
+    pthread_mutex_lock(&jobs->lock);
+    struct jobs_options options = jobs->options;
+    pthread_mutex_unlock(&jobs->lock);
+    return options;
 }
 
 void jobs_tick(struct jobs *jobs)

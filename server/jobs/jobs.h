@@ -21,6 +21,8 @@ struct job_authority {
     void *context;
 };
 
+enum { MAX_RUNNING_JOBS = 256 };
+
 struct job_limits {
     uint64_t running;
     uint64_t queued;
@@ -40,6 +42,8 @@ struct jobs_options {
 /* Borrows the journal and the catalog. The jobs that were not over start with the first tick. */
 struct jobs *jobs_new(const struct jobs_options *options, struct journal *journal,
                       struct catalog *catalog, struct status *status);
+/* Takes the two kinds of limit, for the jobs that start from now on. Does not block. */
+void jobs_set_limits(struct jobs *jobs, const struct jobs_options *options);
 /* Call a few times a second. Does not block. */
 void jobs_tick(struct jobs *jobs);
 /* Interrupts the jobs, which stay in the journal, and starts no more. Does not block. */

@@ -76,7 +76,7 @@ void job_plan_init(struct job_plan *plan, struct jobs *jobs, const struct job_re
 {
     *plan = (struct job_plan){.jobs = jobs, .record = record};
     plan->query = query_new(&(struct query_options){
-        .limits = jobs->options.query_limits,
+        .limits = jobs_current_options(jobs).query_limits,
         .spill_directory = jobs->options.spill_directory,
         .open_table = open_source,
         .may_ingest = may_ingest,

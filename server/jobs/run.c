@@ -161,12 +161,12 @@ static bool write_rows(struct attempt *attempt, struct job_plan *plan, bool is_s
                        struct status *status)
 {
     struct job *job = attempt->job;
-    const struct job_limits *limits = &job->jobs->options.limits;
+    const struct job_limits limits = jobs_current_options(job->jobs).limits;
     const struct table_writer_options options = {.id = write_id_of(job),
                                                  .is_dry_run = is_survey,
-                                                 .memory = limits->memory,
-                                                 .fragment_rows = limits->fragment_rows,
-                                                 .file_bytes = limits->file_bytes,
+                                                 .memory = limits.memory,
+                                                 .fragment_rows = limits.fragment_rows,
+                                                 .file_bytes = limits.file_bytes,
                                                  .on_progress =
                                                      is_survey ? on_surveyed : on_written,
                                                  .context = job};

@@ -124,9 +124,8 @@ static bool check_statement(struct jobs *jobs, struct job_record *record, const 
     return is_sound;
 }
 
-static bool has_room(struct jobs *jobs, struct status *status)
+static bool has_room(struct jobs *jobs, const struct job_limits *limits, struct status *status)
 {
-    const struct job_limits *limits = &jobs->options.limits;
     pthread_mutex_lock(&jobs->lock);
     bool is_full = jobs->active_count >= limits->running + limits->queued;
     pthread_mutex_unlock(&jobs->lock);
@@ -140,11 +139,12 @@ static struct job *admit(struct jobs *jobs, struct job_record *record, const cha
                          struct job_list *earlier, struct status *status)
 {
     struct job *job = NULL;
+    const struct job_limits limits = jobs_current_options(jobs).limits;
     pthread_mutex_lock(&jobs->admission);
     if (!find_by_key(jobs, record, earlier, status)) {
         job_list_clear(earlier);
-    } else if (earlier->count == 0 && has_room(jobs, status) &&
-               journal_add_job(jobs->journal, record, sql, jobs->options.limits.history, status)) {
+    } else if (earlier->count == 0 && has_room(jobs, &limits, status) &&
+               journal_add_job(jobs->journal, record, sql, limits.history, status)) {
         log_info("job %s accepted, for table %s.%s", record->id, record->target_database,
                  record->target_table);
         metric_add(METRIC_JOBS, 1);

@@ -154,6 +154,11 @@ class Minio:
             list(pool.map(put, (path for path in directory.rglob("*") if path.is_file())))
         return f"s3://{BUCKET}/{prefix}"
 
+    def names(self, prefix: str) -> list[str]:
+        """The keys that start with `prefix`, without it."""
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=prefix)
+        return [item["Key"][len(prefix) :] for page in pages for item in page.get("Contents", [])]
+
     def stop(self) -> None:
         self._process.kill()
         self._process.wait()

@@ -1,10 +1,10 @@
-/* table_discard_write(): everything that a write makes has its id in the name. */
+/* table_discard_write(): everything that a write makes has its id, or a part or digest of that, in
+ * the name. */
 #include "base/alloc.h"
 #include "store/write.h"
 #include "table/internal.h"
+#include "table/write_names.h"
 #include "table/writer.h"
-
-#define TRANSACTIONS_DIRECTORY "_transactions"
 
 struct search {
     const char *text;
@@ -45,8 +45,9 @@ static bool remove_containing(struct storage *storage, const char *table, const 
  */
 static void remove_empty_directories(struct storage *storage, const char *table)
 {
-    static const char *const NAMES[] = {"/" LANCE_VERSIONS_DIRECTORY, "/" TRANSACTIONS_DIRECTORY,
-                                        "/" LANCE_DATA_DIRECTORY, ""};
+    static const char *const NAMES[] = {
+        "/" LANCE_VERSIONS_DIRECTORY, "/" LANCE_TRANSACTIONS_DIRECTORY,
+        "/" LANCE_DELETIONS_DIRECTORY, "/" LANCE_DATA_DIRECTORY, ""};
     bool is_gone = true;
     for (size_t i = 0; is_gone && i < COUNT_OF(NAMES); i++) {
         char *directory = xasprintf("%s%s", table, NAMES[i]);
@@ -63,8 +64,13 @@ bool table_discard_write(struct catalog *catalog, const char *location, struct w
         return FAIL(status, STATUS_INTERNAL, "a write to %s has no valid id", location);
     struct storage *storage = catalog->storage;
     char *start = xasprintf("%s/" LANCE_DATA_DIRECTORY "/%s", location, id.text);
-    bool ok = storage_remove_starting(storage, start, status) &&
-              remove_containing(storage, location, TRANSACTIONS_DIRECTORY, id.text, status);
+    char *transaction = transaction_name_part(id), *deletions = deletion_name_part(id);
+    bool ok =
+        storage_remove_starting(storage, start, status) &&
+        remove_containing(storage, location, LANCE_TRANSACTIONS_DIRECTORY, transaction, status) &&
+        remove_containing(storage, location, LANCE_DELETIONS_DIRECTORY, deletions, status);
+    free(deletions);
+    free(transaction);
     free(start);
     if (ok)
         remove_empty_directories(storage, location);

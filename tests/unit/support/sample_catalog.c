@@ -28,8 +28,11 @@ void sample_catalog_start(uint64_t max_staleness)
                                               .remote_split = MIB},
                       loops, workers);
     catalog = catalog_new(
-        &(struct catalog_options){&(struct database){"main", root}, 1, GIB, max_staleness}, storage,
-        sched, workers);
+        &(struct catalog_options){.databases = &(struct database){.name = "main", .root = root},
+                                  .database_count = 1,
+                                  .cache_bytes = GIB,
+                                  .max_staleness = max_staleness},
+        storage, sched, workers);
     free(root);
 }
 

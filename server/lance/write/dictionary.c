@@ -2,6 +2,9 @@
 
 #include "lance/leaf.h"
 
+/* A reader keeps the dictionary of each open page, and fetches it to take a single row. */
+enum { MIN_REPEATS = 4, MIN_ROWS = 128, MAX_BYTES = 256 * KIB };
+
 const struct arrow_type *lance_dictionary_type(const struct arrow_type *type)
 {
     return arrow_dictionary(ARROW_UINT32, lance_stored_type(type));
@@ -41,6 +44,16 @@ struct arrow_array *lance_dictionary_encode(const struct arrow_array *array, siz
     arrow_builder_free(builder);
     arrow_type_unref(type);
     return encoded;
+}
+
+struct arrow_array *lance_dictionary_if_repeated(const struct arrow_array *array,
+                                                 size_t most_values)
+{
+    size_t count = array->length - array->null_count;
+    if (array->type->layout != ARROW_LAYOUT_BYTES || count < MIN_ROWS ||
+        arrow_values_size(array) / count > MAX_BYTES)
+        return NULL;
+    return lance_dictionary_encode(array, min_u64(count / MIN_REPEATS, most_values), MAX_BYTES);
 }
 
 uint64_t lance_dictionary_capacity(const struct arrow_type *type)

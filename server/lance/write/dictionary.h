@@ -15,5 +15,9 @@ void lance_dictionary_append(struct arrow_builder *builder, const struct arrow_a
 struct arrow_array *lance_dictionary_encode(const struct arrow_array *array, size_t most_values,
                                             size_t most_bytes);
 
+/* The same for text or binary that repeats enough to gain by it. Otherwise NULL. */
+struct arrow_array *lance_dictionary_if_repeated(const struct arrow_array *array,
+                                                 size_t most_values);
+
 /* How many values the indices of a dictionary type can tell apart. */
 uint64_t lance_dictionary_capacity(const struct arrow_type *type);

@@ -20,8 +20,7 @@ struct part {
 
 struct member {
     struct part key, value;   /* an array has no keys */
-    const uint8_t *key_bytes; /* these two are for sorting */
-    size_t number;
+    const uint8_t *key_bytes; /* while they are sorted */
 };
 
 struct parser {
@@ -163,34 +162,22 @@ static bool parse_string(struct parser *parser)
     }
 }
 
-static int compare_keys(const struct member *a, const struct member *b)
+static int compare_keys(const void *left, const void *right)
 {
+    const struct member *a = left, *b = right;
     int order = memcmp(a->key_bytes, b->key_bytes, min_u64(a->key.size, b->key.size));
     return order != 0 ? order : compare_u64(a->key.size, b->key.size);
 }
 
-/* Equal keys stay in the order of the text. */
-static int compare_members(const void *left, const void *right)
+static void sort_members(struct parser *parser, struct member *members, size_t count)
 {
-    const struct member *a = left, *b = right;
-    int order = compare_keys(a, b);
-    return order != 0 ? order : compare_u64(a->number, b->number);
-}
-
-/* Returns how many are left. */
-static size_t sort_members(const struct buffer *out, struct member *members, size_t count)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        members[i].key_bytes = out->data + members[i].key.start;
-        members[i].number = i;
+    for (size_t i = 0; i < count; i++)
+        members[i].key_bytes = parser->out->data + members[i].key.start;
+    qsort(members, count, sizeof *members, compare_keys);
+    for (size_t i = 1; i < count; i++) {
+        if (compare_keys(&members[i - 1], &members[i]) == 0)
+            parser->fault = "repeats a key in the object that ends";
     }
-    qsort(members, count, sizeof *members, compare_members);
-    for (size_t i = 0; i < count; i++) {
-        if (i + 1 == count || compare_keys(&members[i], &members[i + 1]) != 0)
-            members[kept++] = members[i];
-    }
-    return kept;
 }
 
 static void put_entry(struct buffer *out, struct part part)
@@ -205,7 +192,7 @@ static void close_container(struct parser *parser, uint32_t kind, size_t start, 
     struct member *members = (struct member *)(parser->members.data + base);
     size_t count = (parser->members.size - base) / sizeof *members;
     if (kind == CONTAINER_OBJECT)
-        count = sort_members(out, members, count);
+        sort_members(parser, members, count);
     whole->size = 0;
     put_big_endian(whole, kind << HEADER_SHIFT | (kind != CONTAINER_SCALAR ? count : 0), WORD_SIZE);
     for (size_t i = 0; kind == CONTAINER_OBJECT && i < count; i++)

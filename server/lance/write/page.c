@@ -20,9 +20,8 @@ static const uint8_t LIST_LAYERS[2][2] = {{2, 5}, {4, 6}};
 
 /* Values of this size on average are stored one by one, as is a page with a very long one. */
 enum { WIDE_VALUE = 256, VERY_LONG_VALUE = 4 * KIB };
-/* When text or binary gets a dictionary that its type did not ask for. */
-enum { MIN_REPEATS = 4, MIN_DICTIONARY_ROWS = 128, MAX_DICTIONARY_VALUES = 4096 };
-#define MAX_DICTIONARY_BYTES (256 * KIB)
+/* In a dictionary that the column's type did not ask for. */
+enum { MAX_DICTIONARY_VALUES = 4096 };
 
 enum { LEGACY_DEFINITION_SHIFT = 16 };
 
@@ -97,7 +96,7 @@ static void write_without_values(struct lance_encoder *encoder, const struct lan
     bool has_levels = page->layers.size > 1 && page->column->content != LANCE_CONTENT_STRUCT;
     size_t layout = pb_begin(encoding, LAYOUT_CONSTANT);
     pb_put_bytes(encoding, CONSTANT_LAYERS,
-                 page->layers.size > 1 ? page->layers : (struct slice){PLAIN, sizeof PLAIN});
+                 has_levels ? page->layers : (struct slice){PLAIN, sizeof PLAIN});
     if (has_levels) {
         put_constant_levels(encoder, page, true);
         put_constant_levels(encoder, page, false);
@@ -175,12 +174,7 @@ static enum outcome write_dictionary(struct lance_encoder *encoder,
 
 static bool write_repeated_bytes(struct lance_encoder *encoder, const struct lance_new_page *page)
 {
-    const struct arrow_array *plain = page->values;
-    if (plain->type->layout != ARROW_LAYOUT_BYTES || plain->length < MIN_DICTIONARY_ROWS ||
-        arrow_values_size(plain) / plain->length > MAX_DICTIONARY_BYTES)
-        return false;
-    size_t most = min_u64((plain->length - plain->null_count) / MIN_REPEATS, MAX_DICTIONARY_VALUES);
-    struct arrow_array *values = lance_dictionary_encode(plain, most, MAX_DICTIONARY_BYTES);
+    struct arrow_array *values = lance_dictionary_if_repeated(page->values, MAX_DICTIONARY_VALUES);
     struct lance_new_page encoded = *page;
     encoded.values = values;
     bool is_written = values != NULL && lance_write_mini_block(encoder, &encoded);
@@ -200,6 +194,18 @@ static bool suits_chunks(const struct arrow_array *values)
             return false;
     }
     return arrow_values_size(values) / values->length < WIDE_VALUE;
+}
+
+/* Lance cannot read such values from a full-zip page. */
+static bool has_odd_bits(const struct arrow_type *type)
+{
+    uint64_t items = 1;
+    for (; type->kind == ARROW_FIXED_LIST; type = type->children[0].type) {
+        items *= type->list_size;
+        if (type->children[0].type->kind == ARROW_BOOL)
+            return items % 8 != 0;
+    }
+    return false;
 }
 
 static enum outcome write_page(struct lance_encoder *encoder, const struct lance_new_page *page,
@@ -225,7 +231,12 @@ static enum outcome write_page(struct lance_encoder *encoder, const struct lance
         if (page->repetitions != NULL && page->rows > 1)
             return TOO_LARGE;
     }
-    return lance_write_full_zip(encoder, page, status) ? WRITTEN : FAILED;
+    if (!has_odd_bits(page->values->type))
+        return lance_write_full_zip(encoder, page, status) ? WRITTEN : FAILED;
+    lance_cannot_hold(page->column->layers->path, page->column->version,
+                      "a row this large of fixed-size lists of booleans that fill no whole bytes",
+                      status);
+    return FAILED;
 }
 
 /* The column's own count of rows. Below a list of file version 2.0, those are its items. */

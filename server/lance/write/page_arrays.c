@@ -1,5 +1,6 @@
 /* Pages of file version 2.0: Arrow's own buffers, more or less, under a tree that names them. */
 #include "arrow/builder.h"
+#include "lance/write/dictionary.h"
 #include "lance/write/page.h"
 #include "lance/write/pb.h"
 #include "lance/write/values.h"
@@ -121,9 +122,28 @@ static void put_lists(struct lance_output *out, const struct arrow_array *length
     pb_end(encoding, list);
 }
 
-/* Indices cannot be null, so a null points to one more value that is. */
-static bool put_dictionary(struct lance_output *out, const struct arrow_array *array, size_t width,
-                           struct status *status)
+/* Indices cannot be null, so a null gets `null_index`. The others are raised by `base`. */
+static void put_dictionary(struct lance_output *out, const struct arrow_array *indices,
+                           const struct arrow_array *values, size_t width, uint64_t base,
+                           uint64_t null_index)
+{
+    struct buffer *encoding = &out->encoding;
+    size_t dictionary = pb_begin(encoding, ARRAY_DICTIONARY);
+    lance_output_begin_buffer(out);
+    for (size_t i = 0; i < indices->length; i++)
+        lance_output_number(
+            out, arrow_is_null(indices, i) ? null_index : base + arrow_uint(indices, i), width);
+    describe_numbers(encoding, DICTIONARY_INDICES, width, lance_output_end_buffer(out));
+    size_t message = pb_begin(encoding, DICTIONARY_VALUES);
+    put_values(out, values);
+    pb_end(encoding, message);
+    pb_put_number(encoding, DICTIONARY_SIZE, values->length);
+    pb_end(encoding, dictionary);
+}
+
+/* In a column of a dictionary type, a null points to one more value that is. */
+static bool put_declared_dictionary(struct lance_output *out, const struct arrow_array *array,
+                                    size_t width, struct status *status)
 {
     const struct arrow_array *known = array->children[0];
     struct arrow_builder *builder = arrow_builder_new(known->type);
@@ -133,20 +153,20 @@ static bool put_dictionary(struct lance_output *out, const struct arrow_array *a
     arrow_builder_free(builder);
     if (values == NULL)
         return false;
-
-    struct buffer *encoding = &out->encoding;
-    size_t dictionary = pb_begin(encoding, ARRAY_DICTIONARY);
-    lance_output_begin_buffer(out);
-    for (size_t i = 0; i < array->length; i++)
-        lance_output_number(out, arrow_is_null(array, i) ? known->length : arrow_uint(array, i),
-                            width);
-    describe_numbers(encoding, DICTIONARY_INDICES, width, lance_output_end_buffer(out));
-    size_t message = pb_begin(encoding, DICTIONARY_VALUES);
-    put_values(out, values);
-    pb_end(encoding, message);
-    pb_put_number(encoding, DICTIONARY_SIZE, values->length);
-    pb_end(encoding, dictionary);
+    put_dictionary(out, array, values, width, 0, known->length);
     arrow_array_unref(values);
+    return true;
+}
+
+/* Only a plain string may have a dictionary of the writer's own: of one byte, with 0 for a null. */
+static bool put_repeated_text(struct lance_output *out, const struct arrow_array *array)
+{
+    struct arrow_array *encoded =
+        array->type->kind == ARROW_UTF8 ? lance_dictionary_if_repeated(array, UINT8_MAX) : NULL;
+    if (encoded == NULL)
+        return false;
+    put_dictionary(out, encoded, encoded->children[0], 1, 1, 0);
+    arrow_array_unref(encoded);
     return true;
 }
 
@@ -175,14 +195,15 @@ bool lance_write_arrays(struct lance_output *out, const struct lance_new_page *p
 {
     const struct arrow_array *values = page->values;
     if (page->column->content == LANCE_CONTENT_DICTIONARY)
-        return put_dictionary(out, values, page->column->layers->field->type->width, status);
+        return put_declared_dictionary(out, values, page->column->layers->field->type->width,
+                                       status);
     if (page->column->content == LANCE_CONTENT_STRUCT)
         pb_put_bytes(&out->encoding, ARRAY_STRUCT, (struct slice){0});
     else if (page->column->content == LANCE_CONTENT_LIST)
         put_lists(out, values);
     else if (values->type->kind == ARROW_STRUCT)
         put_packed(out, values);
-    else
+    else if (!put_repeated_text(out, values))
         put_values(out, values);
     return true;
 }

@@ -6,57 +6,23 @@
 
 #include "base/alloc.h"
 #include "support/arrays.h"
-#include "support/samples.h"
+#include "support/memory_files.h"
 #include "support/unit.h"
 
 static const char *const SAMPLES[] = {"columns_2_0", "columns_2_1", "columns_2_2"};
 
 struct table {
-    struct lance_files files;
+    struct memory_files stored;
     struct lance_manifest manifest;
     struct lance_arrow_schema schema;
     struct buffer file;
-    struct memory_source memory;
 };
-
-struct open_column {
-    struct lance_open_column open;
-    struct lance_column column;
-};
-
-static struct lance_open_column *open_column(const struct lance_files *files, int32_t field,
-                                             struct status *status)
-{
-    struct table *table = CONTAINER_OF(files, struct table, files);
-    struct open_column *column = NEW(struct open_column);
-    uint32_t number;
-    REQUIRE(lance_fragment_find(files->fragment, field, &number) != NULL);
-    column->open = (struct lance_open_column){&table->memory.source, &column->column};
-    if (lance_column_open(&table->memory.source, number, &column->column, status))
-        return &column->open;
-    free(column);
-    return NULL;
-}
-
-static void close_column(struct lance_open_column *open)
-{
-    struct open_column *column = CONTAINER_OF(open, struct open_column, open);
-    lance_column_clear(&column->column);
-    free(column);
-}
-
-static void blame(const struct lance_open_column *column, struct status *status)
-{
-    (void)column;
-    status_prefix(status, "the file");
-}
 
 static bool set_manifest(struct table *table, struct slice file, struct status *status)
 {
     if (!lance_manifest_parse(file, &table->manifest, status))
         return false;
-    table->files =
-        (struct lance_files){table->manifest.fragments, open_column, close_column, blame};
+    table->stored = memory_files(table->manifest.fragments, slice_of_buffer(table->file));
     if (lance_arrow_schema_make(&table->manifest.schema, &table->schema, status))
         return true;
     lance_manifest_clear(&table->manifest);
@@ -81,10 +47,9 @@ static void table_open(struct table *table, const char *name)
 {
     struct status status;
     struct buffer manifest = read_sample(name, "manifest");
+    table->file = read_sample(name, "lance");
     ck_assert_msg(set_manifest(table, slice_of_buffer(manifest), &status), "%s", status.message);
     buffer_clear(&manifest);
-    table->file = read_sample(name, "lance");
-    table->memory = memory_source(slice_of_buffer(table->file));
 }
 
 static void table_close(struct table *table)
@@ -110,8 +75,8 @@ static struct arrow_array *read_ranges(struct lance_field_reader *reader,
 static void compare_with_whole(struct table *table, const struct lance_stored_field *field,
                                uint64_t *seed)
 {
-    uint64_t rows = table->files.fragment->rows;
-    struct lance_field_reader *reader = lance_field_reader_new(&table->files, field);
+    uint64_t rows = table->stored.files.fragment->rows;
+    struct lance_field_reader *reader = lance_field_reader_new(&table->stored.files, field);
     struct buffer ranges = {0};
     struct status status;
     lance_ranges_add(&ranges, 0, rows);
@@ -126,8 +91,8 @@ static void compare_with_whole(struct table *table, const struct lance_stored_fi
             lance_ranges_add(&ranges, row, count);
             row += count;
         }
-        table->memory.source.gap = round % 2 * 100;
-        table->memory.source.ahead = round % 3 * 1000;
+        table->stored.memory.source.gap = round % 2 * 100;
+        table->stored.memory.source.ahead = round % 3 * 1000;
         struct arrow_array *some = read_ranges(reader, &ranges, round % 2 * rows, &status);
         ck_assert_msg(some != NULL, "%s: %s", field->field->name, status.message);
         struct lance_rows wanted = lance_rows_of(&ranges, 0);
@@ -163,12 +128,12 @@ START_TEST(a_scan_in_small_steps_makes_no_more_reads_than_one_step)
     for (size_t i = 0; i < COUNT_OF(SAMPLES); i++) {
         struct table table;
         table_open(&table, SAMPLES[i]);
-        table.memory.source.ahead = MIB;
-        uint64_t rows = table.files.fragment->rows, steps[] = {rows, 10}, reads[2];
+        table.stored.memory.source.ahead = MIB;
+        uint64_t rows = table.stored.files.fragment->rows, steps[] = {rows, 10}, reads[2];
         for (size_t way = 0; way < COUNT_OF(steps); way++) {
             struct lance_field_reader *reader =
-                lance_field_reader_new(&table.files, table.schema.columns);
-            table.memory.reads = 0;
+                lance_field_reader_new(&table.stored.files, table.schema.columns);
+            table.stored.memory.reads = 0;
             for (uint64_t row = 0; row < rows; row += steps[way]) {
                 struct status status;
                 struct lance_rows step = {&(struct lance_range){row, steps[way]}, 1, steps[way],
@@ -178,7 +143,7 @@ START_TEST(a_scan_in_small_steps_makes_no_more_reads_than_one_step)
                 REQUIRE(array != NULL);
                 arrow_array_unref(array);
             }
-            reads[way] = table.memory.reads;
+            reads[way] = table.stored.memory.reads;
             lance_field_reader_free(reader);
         }
         ck_assert_uint_eq(reads[1], reads[0]);
@@ -195,10 +160,10 @@ struct damage {
 static void read_everything(struct damage *damage)
 {
     struct table *table = &damage->table;
-    uint64_t rows = table->manifest.fragment_count > 0 ? table->files.fragment->rows : 0;
+    uint64_t rows = table->manifest.fragment_count > 0 ? table->stored.files.fragment->rows : 0;
     for (size_t i = 0; rows > 20 && i < table->schema.scanned.type->child_count; i++) {
         struct lance_field_reader *reader =
-            lance_field_reader_new(&table->files, &table->schema.columns[i]);
+            lance_field_reader_new(&table->stored.files, &table->schema.columns[i]);
         struct buffer ranges = {0};
         struct status status;
         lance_ranges_add(&ranges, 0, 5);
@@ -216,7 +181,7 @@ static void read_everything(struct damage *damage)
 static void read_damaged_file(struct slice file, void *context)
 {
     struct damage *damage = context;
-    damage->table.memory = memory_source(file);
+    damage->table.stored.memory = memory_source(file);
     read_everything(damage);
 }
 

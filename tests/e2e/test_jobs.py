@@ -142,7 +142,7 @@ def test_a_dry_run_counts_without_the_payload_and_keeps_its_key_free(jobs, root)
         ("INSERT INTO other.target SELECT * FROM source", "NOT_FOUND", "other"),
         ("CREATE TABLE target AS SELECT * FROM source", "ALREADY_EXISTS", "target"),
         ("INSERT INTO target SELECT blob, id FROM source", "INVALID_ARGUMENT", "'id'"),
-        ("SELECT 1", "INVALID_ARGUMENT", "SELECT"),
+        ("SELECT 1", "INVALID_ARGUMENT", "as a query"),
     ],
 )
 def test_a_mistake_makes_no_job(jobs, sql, code, cause):

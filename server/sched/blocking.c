@@ -2,7 +2,6 @@
 
 #include <event2/event.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "sched/disk_cache.h"
@@ -40,21 +39,15 @@ struct copy {
 };
 
 /* Takes no more than the rest of the current range. */
-static bool copy_span(struct copy *copy, const struct span *span)
+static void copy_span(struct copy *copy, const struct span *span)
 {
     const struct byte_range *range = &copy->gather->ranges[copy->range];
-    uint8_t *into = copy->gather->into[copy->range] + copy->filled;
-    if (span->data != NULL)
-        memcpy(into, span->data, span->size);
-    else if (pread(span->fd, into, span->size, (off_t)span->file_offset) != (ssize_t)span->size)
-        return FAIL(copy->status, STATUS_UNAVAILABLE, "%s was cut short while it was being read",
-                    object_location(range->object));
+    memcpy(copy->gather->into[copy->range] + copy->filled, span->data, span->size);
     copy->filled += span->size;
     if (copy->filled == range->length) {
         copy->range++;
         copy->filled = 0;
     }
-    return true;
 }
 
 static bool copy_some(struct copy *copy)
@@ -65,9 +58,7 @@ static bool copy_some(struct copy *copy)
            reader_poll(copy->reader) > 0) {
         struct span span;
         reader_peek(copy->reader, 0, gather->ranges[copy->range].length - copy->filled, &span, 1);
-        gather->failed = copy->range;
-        if (!copy_span(copy, &span))
-            return false;
+        copy_span(copy, &span);
         reader_consume(copy->reader, span.size);
         copied += span.size;
     }

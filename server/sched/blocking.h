@@ -15,7 +15,7 @@ bool sched_read_blocking(struct sched *sched, struct object *object, uint64_t of
 
 /* Ranges, none empty, each with a place for its bytes. All is borrowed. */
 struct sched_gather {
-    struct sched_client *client;
+    struct sched_client *client; /* takes no loans, unless all the ranges are remote */
     const struct byte_range *ranges;
     uint8_t *const *into;
     size_t count;

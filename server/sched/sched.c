@@ -106,6 +106,7 @@ struct sched_client *sched_client_new_bulk(struct sched *sched)
 {
     struct sched_client *client = sched_client_new(sched, SCHED_BACKGROUND);
     client->skips_cache = true;
+    sched_client_forbid_loans(client);
     return client;
 }
 

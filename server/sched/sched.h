@@ -51,6 +51,7 @@ struct sched_client *sched_client_new(struct sched *sched, enum sched_priority p
 /* Before its first reader. Its bytes are never left in a file for sendfile(), because it must look
  * at them, and a later copy could wait for the disk or fail. */
 void sched_client_forbid_loans(struct sched_client *client);
-/* A background client for bulk data: it uses what the caches hold, but adds nothing to them. */
+/* A background client for bulk data: it uses what the caches hold, but adds nothing to them. It
+ * takes no loans. */
 struct sched_client *sched_client_new_bulk(struct sched *sched);
 void sched_client_release(struct sched_client *client);

@@ -17,6 +17,8 @@ static int remove_entry(int at, const char *name, int flags)
     return unlinkat(at, name, flags) == 0 || errno == ENOENT ? 0 : errno;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): at most MAX_DEPTH deep */
+
 static int remove_tree(int at, const char *name, int depth);
 
 /* What is in the directory `name` and starts with `start`. */
@@ -61,6 +63,8 @@ static int remove_tree(int at, const char *name, int depth)
     }
     return error;
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 static int remove_as(int at, const char *name, enum removal removal)
 {

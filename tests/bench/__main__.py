@@ -8,7 +8,7 @@ import subprocess
 
 import lance
 
-from tests.bench import local, queries, report, s3
+from tests.bench import jobs, local, queries, report, s3
 from tests.support import BUILD
 
 
@@ -23,6 +23,7 @@ def main() -> None:
         "scale": local.scale,
         "stalls": local.stalls,
         "queries": queries.run,
+        "jobs": jobs.run,
         "policy": policy,
     }
     names = [*sections, *s3.SECTIONS]

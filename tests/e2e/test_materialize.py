@@ -5,13 +5,13 @@ import shutil
 import uuid
 from datetime import timedelta
 
-import grpc
 import lance
 import pyarrow as pa
 import pytest
 
 from tests.support.daemon import Daemon, wait_until
-from tests.support.grpc_stubs import BlobServiceStub, pb
+from tests.support.grpc_stubs import pb
+from tests.support.jobs import Jobs
 from tests.support.lance_tables import blob_field, payloads, rows
 from tests.support.proxy import Fault, Proxy
 from tests.support.site import KIB, MIB
@@ -41,19 +41,14 @@ class World:
 
     def start(self, **settings):
         config = {
-            "databases": {"s3": self.roots["s3"]},
+            "databases": {"s3": {"root": self.roots["s3"]}},
             "allowed_prefixes": [str(path) for path in self.files.values()],
             "max_staleness_ms": 0,
             **settings,
         }
         environment = self.minio.environment(self.proxy.endpoint)
         self.daemon = Daemon(self.roots["main"], config=config, env=environment, home=self.home)
-        self.channel = grpc.insecure_channel(self.daemon.address)
-        self.stub = BlobServiceStub(self.channel)
-
-    def stop(self):
-        self.channel.close()
-        self.daemon.stop()
+        self.jobs = Jobs(self.daemon)
 
     def name(self, place):
         return f"{place}.t{uuid.uuid4().hex[:12]}"
@@ -112,21 +107,9 @@ class World:
         listing = self.minio.client.list_multipart_uploads
         return [k for k in keys if listing(Bucket=self.minio.bucket, Prefix=k).get("Uploads")]
 
-    def submit(self, sql, **options):
-        return self.stub.SubmitJob(pb.SubmitJobRequest(sql=sql, **options))
-
-    def wait(self, job):
-        *_, last = self.stub.WatchJob(pb.WatchJobRequest(id=job.id), timeout=120)
-        return last
-
-    def run(self, sql, **options):
-        job = self.wait(self.submit(sql, **options))
-        assert job.state == pb.JOB_STATE_SUCCEEDED, job.error
-        return job
-
     def copy(self, source, place, rest=""):
         target = self.name(place)
-        self.run(f"CREATE TABLE {target} AS SELECT * FROM {source} {rest}")
+        self.jobs.run(f"CREATE TABLE {target} AS SELECT * FROM {source} {rest}")
         return target
 
     def expect(self, table, values, column="blob"):
@@ -168,7 +151,7 @@ def shared_world(tmp_path_factory, minio):
         world = World(tmp_path_factory.mktemp("materialize"), minio, proxy)
         world.start()
         yield world
-        world.stop()
+        world.daemon.stop()
         shutil.rmtree(world.home)
 
 
@@ -184,7 +167,7 @@ def own_world(tmp_path, world):
     """Not started yet."""
     own = World(tmp_path, world.minio, world.proxy)
     yield own
-    own.stop()
+    own.daemon.stop()
 
 
 def growth(daemon):
@@ -199,7 +182,7 @@ def test_the_target_owns_every_kind_of_blob(world, origin, place):
     labels = pa.table({"source_id": range(9), "category": ["important"] * 8 + ["other"]})
     metadata = world.create(origin, labels)
     target = world.create(place, table_of([]))
-    job = world.run(
+    job = world.jobs.run(
         f"INSERT INTO {target} SELECT t1.id, t1.blob FROM {source} t1 JOIN {metadata} t2"
         " ON t1.id = t2.source_id WHERE t2.category = 'important' ORDER BY t1.id"
     )
@@ -220,7 +203,7 @@ def test_null_and_empty_stay_distinct(world, source_version, target_version):
     target = world.create(
         "main", rows([b"x"], -1, legacy=legacy), data_storage_version=target_version
     )
-    world.run(f"INSERT INTO {target} SELECT * FROM {source}")
+    world.jobs.run(f"INSERT INTO {target} SELECT * FROM {source}")
     world.remove(source)
     world.expect(target, [b"x", *values])
     world.maintain(target, [b"x", *values], legacy)
@@ -235,7 +218,7 @@ def test_a_random_choice_of_rows_is_placed_by_the_targets_thresholds(world, orig
     thresholds = {"inline_size_threshold": inline, "dedicated_size_threshold": packed}
     target = world.create(place, table_of([], pack_file_size_threshold=2000, **thresholds))
     chosen = [i for i in range(400) if i % 7]
-    world.run(
+    world.jobs.run(
         f"INSERT INTO {target} SELECT * FROM {source} WHERE id % 7 > 0 ORDER BY id * 31 % 401"
     )
     world.expect(target, [values[i] for i in chosen])
@@ -265,8 +248,10 @@ def test_external_blobs_and_files_are_ingested(world, origin, place):
     source = world.create(origin, table_of(external), allow_external_blob_outside_bases=True)
     names = world.create(origin, pa.table({"id": [2, 3], "uri": uris}))
     target = world.copy(source, place)
-    world.run(f"INSERT INTO {target} SELECT id, blob_from_uri(uri) FROM {names}")
-    world.run(f"INSERT INTO {target} SELECT 4, blob_slice(blob, 5, 3) FROM {source} WHERE id = 1")
+    world.jobs.run(f"INSERT INTO {target} SELECT id, blob_from_uri(uri) FROM {names}")
+    world.jobs.run(
+        f"INSERT INTO {target} SELECT 4, blob_slice(blob, 5, 3) FROM {source} WHERE id = 1"
+    )
     world.put(uris[0], None)
     world.expect(target, [content, content[10:30], content, b"", content[15:18]])
 
@@ -275,7 +260,7 @@ def test_each_column_holds_the_bytes_of_its_own_source(world):
     ours, theirs = [b"a" * 8, b"b" * 60, b"c" * 300], [b"d" * 8, b"e" * 60, b"f" * 300]
     a, c = world.create("main", rows(ours)), world.create("main", rows(theirs))
     target = world.name("main")
-    world.run(
+    world.jobs.run(
         f"CREATE TABLE {target} AS SELECT a.id, a.blob AS x, c.blob AS y"
         f" FROM {a} a JOIN {c} c USING (id)"
     )
@@ -308,7 +293,7 @@ def test_blobs_that_a_join_repeats_are_read_and_stored_once(world, place):
     picks = [3, 2, 1, 0, *[1, 2, 3] * 31, 0, 0, 2]
     labels = world.create("main", pa.table({"n": range(100), "id": picks}))
     target, grown = world.name(place), growth(world.daemon)
-    world.run(
+    world.jobs.run(
         f"CREATE TABLE {target} AS SELECT n AS id, blob FROM {labels} JOIN {source} USING (id)"
         " ORDER BY n"
     )
@@ -328,7 +313,7 @@ def test_repeats_in_a_legacy_target(world, version):
     picks = [2, 0, 1, 1, 3, 0, 4, 2, 2, 1, 0]
     labels = world.create("main", pa.table({"n": range(len(picks)), "id": picks}))
     target = world.create("main", rows([b"x"], -1, legacy=True), data_storage_version=version)
-    world.run(
+    world.jobs.run(
         f"INSERT INTO {target} SELECT n, blob FROM {labels} JOIN {source} USING (id) ORDER BY n"
     )
     world.expect(target, [b"x", *(values[i] for i in picks)])
@@ -340,14 +325,14 @@ def test_s3_copies_large_blobs_itself(world):
     source = world.create("s3", table_of(values))
     grown = growth(world.daemon)
     target = world.copy(source, "s3")
-    world.run(
+    world.jobs.run(
         f"INSERT INTO {target} SELECT 2, blob_slice(blob, 9, {5 * MIB}) FROM {source} WHERE id = 1"
     )
     assert world.proxy.count("GET", key=r"\.blob$") == 0
     assert grown("s3_bytes_uploaded_total") < 64 * KIB
     assert grown("s3_bytes_copied_total") == 15 * MIB + 1
     assert world.open_uploads() == []
-    world.run(
+    world.jobs.run(
         f"INSERT INTO {target} SELECT 3, blob_slice(blob, 0, {4 * MIB}) FROM {source} WHERE id = 0"
     )
     world.expect(target, [*values, values[1][9 : 9 + 5 * MIB], values[0][:-1]])
@@ -368,7 +353,7 @@ def test_a_job_leaves_the_clients_cache_as_it_was(world):
 def test_a_dry_run_counts_and_touches_no_payload(world):
     source = world.create("s3", table_of(blobs_of(5, None, 0, 100 * KIB, 5 * MIB)))
     target = world.name("s3")
-    job = world.run(f"CREATE TABLE {target} AS SELECT * FROM {source}", dry_run=True)
+    job = world.jobs.run(f"CREATE TABLE {target} AS SELECT * FROM {source}", dry_run=True)
     counts = [(c.count, c.bytes) for c in (job.inline_blobs, job.packed_blobs, job.dedicated_blobs)]
     assert (counts, job.null_blobs) == ([(2, 5), (1, 100 * KIB), (1, 5 * MIB)], 1)
     assert world.proxy.count(key=r"\.blob$") == world.proxy.count("PUT") == 0
@@ -387,7 +372,7 @@ def test_a_damaged_source_is_named_and_the_target_untouched(
     world.put(f"{world.uri(source)}/{damaged}", content)
     target = world.create(place, rows([b"x"]))
     before = world.sizes(target)
-    job = world.wait(world.submit(f"INSERT INTO {target} SELECT * FROM {source}"))
+    job = world.jobs.wait(world.jobs.submit(f"INSERT INTO {target} SELECT * FROM {source}"))
     assert job.state == pb.JOB_STATE_FAILED
     for part in (source.split(".")[1], "version 1", f"row {row}:", damaged):
         assert part in job.error
@@ -439,10 +424,10 @@ def test_a_source_that_changes_before_its_copy_fails_the_job(world):
     uri = world.put(f"{world.files['s3']}/changing", BYTES[: 5 * MIB])
     world.proxy.play(Fault("stall", method="PUT", key=r"\.blob$", seconds=0.7, count=1))
     target = world.create("s3", table_of([]))
-    job = world.submit(f"INSERT INTO {target} SELECT 0, blob_from_uri('{uri}')")
+    job = world.jobs.submit(f"INSERT INTO {target} SELECT 0, blob_from_uri('{uri}')")
     wait_until(lambda: world.proxy.count("PUT", key=r"\.blob$"), "the copy is on its way")
     world.put(uri, b"other")
-    job = world.wait(job)
+    job = world.jobs.wait(job)
     assert job.state == pb.JOB_STATE_FAILED
     assert f"row 0: {uri}: the object changed" in job.error
 
@@ -450,7 +435,9 @@ def test_a_source_that_changes_before_its_copy_fails_the_job(world):
 def test_a_refused_upload_is_aborted(world, large):
     world.proxy.play(Fault("status", status=403, code="AccessDenied", skip=1, **PART))
     target = world.name("s3")
-    job = world.wait(world.submit(f"CREATE TABLE {target} AS SELECT * FROM {large[1]['main']}"))
+    job = world.jobs.wait(
+        world.jobs.submit(f"CREATE TABLE {target} AS SELECT * FROM {large[1]['main']}")
+    )
     assert job.state == pb.JOB_STATE_FAILED and "access is denied" in job.error
     wait_until(lambda: world.sizes(target) == {}, "the job's files are gone")
     assert world.open_uploads() == []
@@ -459,7 +446,7 @@ def test_a_refused_upload_is_aborted(world, large):
 def stall_an_upload(world, source):
     world.proxy.play(Fault("stall", seconds=600, skip=1, **PART))
     target = world.name("s3")
-    job = world.submit(f"CREATE TABLE {target} AS SELECT * FROM {source}")
+    job = world.jobs.submit(f"CREATE TABLE {target} AS SELECT * FROM {source}")
     wait_until(lambda: any(r.fault for r in world.proxy.requests()), "a part is stalled")
     assert world.open_uploads()
     return job, target
@@ -467,9 +454,9 @@ def stall_an_upload(world, source):
 
 def test_cancelling_does_not_wait_for_a_stalled_part(world, large):
     job, target = stall_an_upload(world, large[1]["main"])
-    world.stub.CancelJob(pb.CancelJobRequest(id=job.id))
+    world.jobs.cancel(job)
     wait_until(lambda: world.sizes(target) == {}, "the job's files are gone")
-    assert world.wait(job).state == pb.JOB_STATE_CANCELLED
+    assert world.jobs.wait(job).state == pb.JOB_STATE_CANCELLED
     assert world.open_uploads() == []
 
 
@@ -477,11 +464,40 @@ def test_an_upload_that_a_kill_left_open_is_found_and_aborted(own_world):
     world, values = own_world, blobs_of(9 * MIB)
     world.start()
     job, target = stall_an_upload(world, world.create("main", table_of(values)))
-    world.channel.close()
     world.daemon.kill()
     world.proxy.play()
     world.start()
-    assert world.wait(job).state == pb.JOB_STATE_SUCCEEDED
+    assert world.jobs.wait(job).state == pb.JOB_STATE_SUCCEEDED
     wait_until(lambda: world.open_uploads() == [], "the first upload is aborted")
     wait_until(lambda: sum("data/" in path for path in world.sizes(target)) == 2, "its marker goes")
     world.expect(target, values)
+
+
+def test_a_blob_streams_through_a_small_budget_and_its_neighbour_is_not_read(own_world):
+    world, values = own_world, [BYTES + BYTES[1:], BYTES[2:]]
+    source = world.create("s3", table_of(values))
+    world.start(limits={"job_memory": "16MiB"})
+    local = world.copy(source, "main", "WHERE id = 0")
+    assert world.proxy.bytes("GET", key=r"\.blob$") == len(values[0])
+    assert world.daemon.metrics()["io_memory_peak_bytes"] <= 16 * MIB
+    world.expect(world.copy(local, "s3"), values[:1])
+    assert world.proxy.count("PUT", key=r"\.blob$") == 1 + 10  # the marker, and parts of 5 MiB
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_fragments_roll_over_and_copy_their_repeats_from_each_other(own_world, place):
+    world, values = own_world, blobs_of(4 * MIB + 1, 100 * KIB, 10 * KIB, *[60 * KIB] * 6)
+    source = world.create("s3", table_of(values))
+    picks = [0, 1, 2] * 4 + [3, 4, 5, 6, 7, 8]
+    labels = world.create("main", pa.table({"n": range(len(picks)), "id": picks}))
+    world.start(limits={"fragment_rows": 6, "data_file_size": "200KiB"})
+    target = world.name(place)
+    world.jobs.run(
+        f"CREATE TABLE {target} AS SELECT n AS id, blob FROM {labels} JOIN {source} USING (id)"
+        " ORDER BY n"
+    )
+    assert [f.count_rows() for f in world.open(target).get_fragments()] == [6, 6, 4, 2]
+    read = world.proxy.bytes("GET", key=rf"{source[3:]}.*\.blob$")
+    assert read == len(values[1]) + (len(values[0]) if place == "main" else 0)
+    world.remove(source)
+    world.maintain(target, [values[i] for i in picks])

@@ -172,7 +172,7 @@ static bool must_wait_locked(const struct transfer *transfer, const struct outpu
 {
     size_t most = transfer->env.is_remote ? REMOTE_PARTS_PER_FILE : LOCAL_PARTS_PER_FILE;
     return transfer->in_flight > 0 &&
-           (output == NULL || output->in_flight > most || transfer->in_flight >= MAX_IN_FLIGHT ||
+           (output == NULL || output->in_flight >= most || transfer->in_flight >= MAX_IN_FLIGHT ||
             transfer->memory_used + memory > transfer->options.memory);
 }
 

@@ -221,7 +221,7 @@ START_TEST(an_upload_takes_parts_in_any_order_and_notices_a_bad_source)
 
 START_TEST(ten_thousand_parts_reach_the_largest_object)
 {
-    const uint64_t largest = 5 * 1024 * GIB;
+    const uint64_t largest = GIB * 1024 * 5;
     uint64_t reach = 0;
     for (uint32_t i = 0; i < 10000; i++) {
         uint64_t size = upload_part_size(UPLOAD_MIN_PART, i, 0);

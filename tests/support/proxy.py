@@ -31,11 +31,23 @@ class Fault:
     stall        waits `seconds`: before the reply, or once the share `after` of the body is sent
     cut          closes the connection once the share `after` of the body is sent, or half
     reset        resets the connection instead of replying
+    hold         keeps the request back until release()
+    lose_reply   passes the request on, and then answers as `status` does
     wrong_range  gives a 206 another Content-Range, and other bytes
     ignore_range turns a 206 into a 200, with other bytes
     """
 
-    action: Literal["status", "rate_limit", "stall", "cut", "reset", "wrong_range", "ignore_range"]
+    action: Literal[
+        "status",
+        "rate_limit",
+        "stall",
+        "cut",
+        "reset",
+        "hold",
+        "lose_reply",
+        "wrong_range",
+        "ignore_range",
+    ]
     key: str = ""  # a regular expression, searched for in the key or in a listing's prefix
     query: str = ""  # likewise, in the query string
     method: str | None = None
@@ -97,6 +109,10 @@ class Proxy:
     def play(self, *faults: Fault) -> None:
         """Replaces the faults. With none, the proxy is healthy again."""
         self._call("play", *map(asdict, faults))
+
+    def release(self) -> None:
+        """Passes on the requests that are held."""
+        self._call("release")
 
     def clear(self) -> None:
         """Forgets the requests so far."""

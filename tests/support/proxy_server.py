@@ -78,6 +78,7 @@ class Script:
         self.latency = 0.0
         self.rules: list[Rule] = []
         self.log: list[dict[str, Any]] = []
+        self.waiting: list[tuple[Client, bytearray]] = []
 
     def port(self) -> int:
         return self.listener.getsockname()[1]
@@ -87,6 +88,11 @@ class Script:
 
     def play(self, *faults: dict[str, Any]) -> None:
         self.rules = [Rule(fields) for fields in faults]
+
+    def release(self) -> None:
+        while self.waiting:
+            client, message = self.waiting.pop(0)
+            client.serve(message)
 
     def clear(self) -> None:
         self.log = []
@@ -183,7 +189,9 @@ class Client(Connection):
             self.request["fault"] = self.rule.action
             if self.rule.action == "stall" and self.rule.after is None:
                 delay += self.rule.seconds
-        if delay:
+        if self.request["fault"] == "hold":
+            self.script.waiting.append((self, message))
+        elif delay:
             self.loop.call_later(delay, self.serve, message)
         else:
             self.serve(message)
@@ -258,6 +266,9 @@ class Client(Connection):
         elif head[9:12] == b"100":
             self.reply_head = b""
             self.receive_reply(body)
+        elif self.request["fault"] == "lose_reply":
+            self.refuse(self.rule.status, self.rule.code)
+            self.transport.close()
         else:
             self.reply_head, self.spoil, self.break_at = None, False, None
             if self.rule:

@@ -14,8 +14,13 @@ struct catalog *catalog;
 
 void sample_catalog_start(uint64_t max_staleness)
 {
+    sample_catalog_start_in("tests/data", max_staleness);
+}
+
+void sample_catalog_start_in(const char *directory, uint64_t max_staleness)
+{
     struct status status;
-    char *root = realpath("tests/data", NULL);
+    char *root = realpath(directory, NULL);
     loops = loops_start(1, &status);
     workers = workers_new("test", 1);
     struct storage_options storage_options = {

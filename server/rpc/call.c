@@ -48,6 +48,10 @@ void call_unref(struct call *call)
     buffer_clear(&call->answer);
     buffer_clear(&call->pending);
     free(call->unknown_path);
+    for (size_t i = 0; i < MAX_CALL_METADATA; i++)
+        free(call->metadata[i]);
+    for (size_t i = 0; i < call->header_count; i++)
+        free(call->headers[i].value);
     free(call->failure);
     admission_leave(&call->ticket);
     caller_unref(call->caller);
@@ -64,6 +68,11 @@ struct service *call_service(const struct call *call)
 const struct caller *call_caller(const struct call *call)
 {
     return call->caller;
+}
+
+const char *call_metadata(const struct call *call, size_t index)
+{
+    return call->metadata[index] != NULL ? call->metadata[index] : "";
 }
 
 struct delivery *call_delivery(const struct call *call)

@@ -15,6 +15,8 @@ struct call;
 /* What a client with default settings accepts. */
 #define MAX_REPLY_MESSAGE (4 * MIB)
 
+enum { MAX_CALL_METADATA = 4, MAX_CALL_HEADERS = 2 };
+
 struct call_handler {
     /* Adds to the reply, or finishes the call, or does neither and calls call_wake() later. */
     void (*proceed)(void *state);
@@ -42,6 +44,8 @@ struct rpc_method {
     bool (*answer)(struct service *service, const struct caller *caller,
                    const ProtobufCMessage *request, struct buffer *reply, struct status *status);
     enum entry entry;
+    /* Optional: the MAX_CALL_METADATA names of the request headers to keep. */
+    const char *const *metadata;
 };
 
 /* NULL if there is none. */
@@ -55,6 +59,9 @@ struct delivery *call_delivery(const struct call *call);
 /* Lives as long as the call. */
 struct quota_charge *call_charge(struct call *call);
 
+/* The header that has this place in the method's `metadata`, or "". Lives as long as the call. */
+const char *call_metadata(const struct call *call, size_t index);
+
 /* Keeps the call and its request alive for work that is under way. */
 void call_ref(struct call *call);
 void call_unref(struct call *call);
@@ -64,6 +71,8 @@ void call_set_handler(struct call *call, const struct call_handler *handler, voi
 /* There is news: `proceed` is called when there is room. Harmless once the call is over. */
 void call_wake(struct call *call);
 
+/* At most MAX_CALL_HEADERS times, before the reply begins. `name` is static; `value` is copied. */
+void call_add_header(struct call *call, const char *name, const char *value);
 /* Where messages are put, from `start` or `proceed`. */
 struct buffer *call_reply(struct call *call);
 /* The next `size` bytes of `payload` follow what is in call_reply(). From `proceed`, and last. */

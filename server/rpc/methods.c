@@ -15,6 +15,10 @@ const struct rpc_method *rpc_method_find(const char *path)
         &list_jobs_method,      &cancel_job_method,
         &watch_job_method,      &convert_blob_descriptors_method,
         &verify_table_method,
+        &get_flight_info_method,
+        &poll_flight_info_method,
+        &do_get_method,
+        &do_action_method,
     };
     for (size_t i = 0; i < COUNT_OF(methods); i++) {
         if (strcmp(path, methods[i]->path) == 0)

@@ -17,9 +17,16 @@ extern const struct rpc_method watch_job_method;
 extern const struct rpc_method query_method;
 /* Replies with the bytes of a run: whole messages if they are framed, else QueryResponse.data. */
 void stream_query_run(struct call *call, struct query_request request, bool is_framed);
+/* A handler's `proceed` for a query. `is_framed`: its format writes whole gRPC messages. */
+void send_query_result(struct call *call, struct query_run *run, bool is_framed);
 /* survey_methods.c */
 extern const struct rpc_method convert_blob_descriptors_method;
 extern const struct rpc_method verify_table_method;
+/* flight_methods.c */
+extern const struct rpc_method get_flight_info_method;
+extern const struct rpc_method poll_flight_info_method;
+extern const struct rpc_method do_get_method;
+extern const struct rpc_method do_action_method;
 /* warm_method.c */
 extern const struct rpc_method warm_cache_method;
 /* table_methods.c */

@@ -15,20 +15,25 @@ struct query_call {
     bool is_framed; /* the format writes whole gRPC messages */
 };
 
+void send_query_result(struct call *call, struct query_run *run, bool is_framed)
+{
+    struct query_progress progress = query_run_progress(run);
+    if (progress.status.code != STATUS_OK) {
+        call_fail(call, &progress.status);
+        return;
+    }
+    uint64_t size = is_framed ? progress.ready : min_u64(progress.ready, DATA_PER_MESSAGE);
+    if (size > 0 && !is_framed)
+        wire_append_bytes_head(call_reply(call), DATA_FIELD, (uint32_t)size);
+    call_send_payload(call, query_run_payload(run), size);
+    if (progress.is_complete && size == progress.ready)
+        call_succeed(call);
+}
+
 static void proceed(void *state)
 {
     const struct query_call *query = state;
-    struct query_progress progress = query_run_progress(query->run);
-    if (progress.status.code != STATUS_OK) {
-        call_fail(query->call, &progress.status);
-        return;
-    }
-    uint64_t size = query->is_framed ? progress.ready : min_u64(progress.ready, DATA_PER_MESSAGE);
-    if (size > 0 && !query->is_framed)
-        wire_append_bytes_head(call_reply(query->call), DATA_FIELD, (uint32_t)size);
-    call_send_payload(query->call, query_run_payload(query->run), size);
-    if (progress.is_complete && size == progress.ready)
-        call_succeed(query->call);
+    send_query_result(query->call, query->run, query->is_framed);
 }
 
 static void notify(void *state)

@@ -1,7 +1,9 @@
 /* From a method's messages and payload to HTTP/2 frames. */
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/alloc.h"
 #include "rpc/stream.h"
 #include "rpc/wire.h"
 
@@ -97,18 +99,28 @@ void call_wake(struct call *call)
     if (call->session == NULL)
         return;
     if (call->state == REPLY_NOT_STARTED) {
-        const nghttp2_nv headers[] = {header(":status", "200"),
-                                      header("content-type", "application/grpc")};
+        size_t count = 2;
+        nghttp2_nv headers[2 + MAX_CALL_HEADERS] = {header(":status", "200"),
+                                                    header("content-type", "application/grpc")};
+        for (size_t i = 0; i < call->header_count; i++)
+            headers[count++] = header(call->headers[i].name, call->headers[i].value);
         const nghttp2_data_provider provider = {{.ptr = call}, size_next_frame};
         call->state = REPLY_STREAMING;
         submitted(call, nghttp2_submit_response(call->session->http2, call->stream_id, headers,
-                                                COUNT_OF(headers), &provider));
+                                                count, &provider));
         return;
     }
     if (call->state != REPLY_ENDED)
         nghttp2_session_resume_data(call->session->http2, call->stream_id);
     /* Even after the end, payload may be waiting in the output. */
     connection_wake(call->session->connection);
+}
+
+void call_add_header(struct call *call, const char *name, const char *value)
+{
+    assert(call->header_count < MAX_CALL_HEADERS);
+    call->headers[call->header_count].name = name;
+    call->headers[call->header_count++].value = xstrdup(value);
 }
 
 struct buffer *call_reply(struct call *call)

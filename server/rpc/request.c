@@ -11,6 +11,8 @@
 #define MAX_DECODED_ON_LOOP (128 * KIB)
 /* So that nobody can fill limits.request_memory without a key. */
 #define MAX_KEYLESS_REQUEST (1 * KIB)
+/* Longer than any name that it could be taken for. */
+#define MAX_METADATA_SIZE (1 * KIB)
 
 #define REFUSE(call, ...)                                                                          \
     do {                                                                                           \
@@ -37,6 +39,16 @@ static void set_deadline(struct call *call, const char *value, size_t length)
     timer_start(call->deadline, timeout);
 }
 
+/* The path comes before every ordinary header, so the method is known. */
+static void keep_metadata(struct call *call, const char *name, const char *value)
+{
+    const char *const *names = call->method != NULL ? call->method->metadata : NULL;
+    for (size_t i = 0; names != NULL && i < MAX_CALL_METADATA; i++) {
+        if (call->metadata[i] == NULL && strcmp(name, names[i]) == 0)
+            call->metadata[i] = xstrndup(value, MAX_METADATA_SIZE);
+    }
+}
+
 void request_header(struct call *call, const char *name, const char *value, size_t value_length)
 {
     if (strcmp(name, ":path") == 0) {
@@ -55,6 +67,7 @@ void request_header(struct call *call, const char *name, const char *value, size
         call->is_from_page = true;
     } else {
         credential_read_header(&call->credential, call->service->callers, name, value);
+        keep_metadata(call, name, value);
     }
 }
 

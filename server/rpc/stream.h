@@ -58,6 +58,7 @@ struct call {
     /* The request. */
     const struct rpc_method *method;
     char *unknown_path;
+    char *metadata[MAX_CALL_METADATA];
     struct credential credential;
     bool is_from_page;
     bool is_post;
@@ -74,6 +75,11 @@ struct call {
 
     /* The reply. */
     enum reply_state state;
+    struct {
+        const char *name;
+        char *value;
+    } headers[MAX_CALL_HEADERS];
+    size_t header_count;
     const struct call_handler *handler;
     void *handler_state;
     struct buffer pending; /* goes first, from `pending_sent` on */

@@ -41,6 +41,7 @@ struct step_outcome {
     struct status status;
     bool is_prepared;
     bool is_last;
+    size_t tables_opened;
     struct snapshot *snapshot;
     uint64_t row_count;
 };
@@ -70,16 +71,39 @@ struct query_run {
     struct event *deadline;
 };
 
+void query_pins_add(struct query_pins *pins, struct slice token)
+{
+    pins->tokens = xgrow(pins->tokens, pins->count, &pins->capacity, sizeof *pins->tokens);
+    pins->tokens[pins->count] = (struct buffer){0};
+    buffer_append(&pins->tokens[pins->count++], token.data, token.size);
+}
+
+void query_pins_clear(struct query_pins *pins)
+{
+    for (size_t i = 0; i < pins->count; i++)
+        buffer_clear(&pins->tokens[i]);
+    free(pins->tokens);
+    *pins = (struct query_pins){0};
+}
+
 /* On a worker. */
 
 static struct snapshot *open_table(void *context, const struct table_ref *ref,
                                    struct status *status)
 {
-    const struct query_run *run = context;
+    struct query_run *run = context;
+    struct query_pins *pins = run->request.pins;
+    size_t index = run->outcome.tables_opened++;
     struct table_ref table = *ref;
     if (table.database[0] == '\0')
         table.database = run->request.table.database;
-    return caller_open_table(run->caller, run->runner->catalog, &table, MAY_WAIT, status);
+    if (pins != NULL && index < pins->count)
+        table.token = (struct slice){pins->tokens[index].data, pins->tokens[index].size};
+    struct snapshot *snapshot =
+        caller_open_table(run->caller, run->runner->catalog, &table, MAY_WAIT, status);
+    if (snapshot != NULL && pins != NULL && index == pins->count)
+        query_pins_add(pins, snapshot_info(snapshot)->token);
+    return snapshot;
 }
 
 static bool may_ingest(void *context, const char *location, struct status *status)
@@ -133,6 +157,11 @@ static bool fill(struct query_run *run, struct status *status)
     uint64_t started_at = clock_now();
     if (!run->outcome.is_prepared && !prepare(run, status))
         return false;
+    if (run->request.schema != NULL) {
+        run->outcome.is_last = true;
+        *run->request.schema = arrow_field_copy(query_schema(run->query));
+        return true;
+    }
     if (task == NULL && run->request.format == NULL) {
         run->outcome.is_last = true;
         return query_count(run->query, &run->outcome.row_count, status);

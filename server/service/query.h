@@ -52,6 +52,17 @@ struct table_task {
     struct query *query; /* not yet prepared */
 };
 
+/* The snapshot tokens of the tables that a query opens, in that order. All zeros is none. */
+struct query_pins {
+    struct buffer *tokens;
+    size_t count;
+    size_t capacity;
+};
+
+/* Copies the token. */
+void query_pins_add(struct query_pins *pins, struct slice token);
+void query_pins_clear(struct query_pins *pins);
+
 /* Everything that it points to is borrowed until `done`. */
 struct query_request {
     const char *sql; /* NULL to run `parts` on `table`; else only the table's database is used */
@@ -60,6 +71,12 @@ struct query_request {
     struct table_task *task; /* if not NULL, in place of `parts` and `format`; the run adopts it */
     const struct query_format *format; /* NULL to count the rows */
     uint64_t timeout;                  /* in microseconds, waiting included; 0 for none */
+    /* Optional. Tables are opened at the snapshots that are there, and the rest are added, so that
+     * a second run of the same text reads what the first did. */
+    struct query_pins *pins;
+    /* Optional, and in place of a format: the query is only prepared, and this gets a copy of its
+     * schema. */
+    struct arrow_field *schema;
 
     /* The progress has changed. Must not free the run. */
     void (*notify)(void *context);

@@ -1,0 +1,172 @@
+/* Flight SQL for a statement that writes, which is an ordinary job. */
+#include <event2/event.h>
+
+#include "arrow/builder.h"
+#include "base/clock.h"
+#include "rpc/flight.h"
+#include "rpc/wire.h"
+
+#define JOB_ID_KEY "x-lancedb-sql-job-id"
+#define HANDOFF_TYPE FLIGHT_TYPE_PREFIX "lancedb.sql.QueryResponse"
+/* How long a poll waits for news. LanceDB's describe() gives up on one after a second. */
+#define POLL_TIME (500 * MILLISECOND)
+
+enum { RESULT_COUNT, RESULT_VERSION, RESULT_JOB_ID, RESULT_COLUMNS };
+
+static struct slice id_of(const struct job_record *record)
+{
+    return (struct slice){(const uint8_t *)record->id, strlen(record->id)};
+}
+
+/* The caller clears it. */
+static struct arrow_field result_schema(const struct job_record *record)
+{
+    const struct arrow_field columns[RESULT_COLUMNS] = {
+        [RESULT_COUNT] = {.name = "count", .type = arrow_simple(ARROW_UINT64)},
+        [RESULT_VERSION] = {.name = "version", .type = arrow_simple(ARROW_UINT64)},
+        [RESULT_JOB_ID] = {.name = "job_id", .type = arrow_simple(ARROW_UTF8)},
+    };
+    const struct arrow_pair id = {JOB_ID_KEY, id_of(record)};
+    const struct arrow_type *type = arrow_struct(columns, RESULT_COLUMNS);
+    struct arrow_field schema = arrow_field_copy(
+        &(struct arrow_field){.name = "", .type = type, .metadata = &id, .metadata_count = 1});
+    arrow_type_unref(type);
+    return schema;
+}
+
+static void reply_with_row(struct call *call, const struct job_record *record)
+{
+    struct arrow_field schema = result_schema(record);
+    struct arrow_builder *builder = arrow_builder_new(schema.type);
+    arrow_append_uint(arrow_builder_child(builder, RESULT_COUNT), record->rows_done);
+    arrow_append_uint(arrow_builder_child(builder, RESULT_VERSION), record->version);
+    arrow_append_bytes(arrow_builder_child(builder, RESULT_JOB_ID), id_of(record));
+    arrow_append_nested(builder);
+    struct status status;
+    struct arrow_array *row = arrow_builder_finish(builder, &status);
+    if (row != NULL) {
+        flight_data_format.begin(call_reply(call), &schema);
+        flight_data_format.add(call_reply(call), row);
+        call_succeed(call);
+    } else {
+        call_fail(call, &status);
+    }
+    arrow_array_unref(row);
+    arrow_builder_free(builder);
+    arrow_field_clear(&schema);
+}
+
+static double fraction_done(const struct job_record *record)
+{
+    uint64_t bytes = job_record_bytes_total(record);
+    uint64_t done = bytes > 0 ? record->bytes_done : record->rows_done;
+    uint64_t total = bytes > 0 ? bytes : record->totals.rows;
+    if (!record->totals_known)
+        return 0;
+    return done < total ? (double)done / (double)total : 1;
+}
+
+static void append_handoff(struct call *call, Flight__PollInfo *poll)
+{
+    Flight__Handoff handoff = FLIGHT__HANDOFF__INIT;
+    handoff.poll_info = poll;
+    struct buffer packed = {0};
+    flight_pack_any(&packed, HANDOFF_TYPE, &handoff.base);
+    Flight__Data data = FLIGHT__DATA__INIT;
+    data.app_metadata = (ProtobufCBinaryData){packed.size, packed.data};
+    call_add_header(call, FLIGHT_PROTOCOL_HEADER, FLIGHT_PROTOCOL);
+    wire_append_message(call_reply(call), &data.base);
+    buffer_clear(&packed);
+}
+
+static void reply_with_info(const struct flight_call *flight, const struct job_record *record)
+{
+    Flight__Job job = FLIGHT__JOB__INIT;
+    job.id = record->id;
+    struct buffer command = {0};
+    flight_pack_any(&command, FLIGHT_JOB_TYPE, &job.base);
+    Flight__Handle handle = FLIGHT__HANDLE__INIT;
+    handle.format = FLIGHT_HANDLE_FORMAT;
+    handle.command = (ProtobufCBinaryData){command.size, command.data};
+
+    bool has_result = record->state == JOB_SUCCEEDED;
+    struct arrow_field schema = result_schema(record);
+    struct flight_info info;
+    flight_info_init(&info, &schema, (struct slice){command.data, command.size},
+                     has_result ? &handle : NULL);
+    Flight__PollInfo poll = flight_poll_info(&info);
+    if (!has_result) {
+        poll.continuation = &info.source;
+        poll.progress = fraction_done(record);
+    }
+    if (flight->goal == FLIGHT_HANDOFF)
+        append_handoff(flight->call, &poll);
+    else
+        wire_append_message(call_reply(flight->call),
+                            flight->goal == FLIGHT_POLL ? &poll.base : &info.message.base);
+    call_succeed(flight->call);
+    flight_info_clear(&info);
+    arrow_field_clear(&schema);
+    buffer_clear(&command);
+}
+
+static void reply(struct flight_call *flight, const struct job_record *record)
+{
+    struct call *call = flight->call;
+    bool went_wrong = record->state == JOB_FAILED || record->state == JOB_CANCELLED;
+    flight_unwatch_job(flight);
+    call_add_header(call, JOB_ID_KEY, record->id);
+    if (flight->goal == FLIGHT_CANCEL) {
+        flight_reply_cancelled(call, record->state == JOB_CANCELLED);
+    } else if (went_wrong) {
+        struct status status;
+        status_set(&status, (enum status_code)record->error_code, "job %s: %s", record->id,
+                   record->error);
+        call_fail(call, &status);
+    } else if (flight->goal == FLIGHT_ROWS) {
+        reply_with_row(call, record);
+    } else {
+        reply_with_info(flight, record);
+    }
+}
+
+/* Replies if the job is far enough for the goal. A poll takes any news. */
+static void consider(struct flight_call *flight, bool has_news)
+{
+    struct job_record record;
+    job_describe(flight->job, &record);
+    bool polls = flight->goal == FLIGHT_POLL || flight->goal == FLIGHT_HANDOFF;
+    if (job_state_is_over(record.state) || (polls && has_news) ||
+        (flight->goal == FLIGHT_CANCEL && record.state == JOB_COMMITTING))
+        reply(flight, &record);
+    job_record_clear(&record);
+}
+
+static void on_news(struct task *task)
+{
+    consider(CONTAINER_OF(task, struct flight_call, watcher.task), true);
+}
+
+static void on_out_of_patience(int fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    consider(context, true);
+}
+
+void flight_answer_job(struct flight_call *flight)
+{
+    flight->watcher.task.run = on_news;
+    job_watch(flight->job, &flight->watcher);
+    flight->patience = timer_new(flight->loop, on_out_of_patience, flight);
+    timer_start(flight->patience, POLL_TIME);
+    consider(flight, flight->is_new_job);
+}
+
+void flight_unwatch_job(struct flight_call *flight)
+{
+    if (flight->patience == NULL)
+        return;
+    job_unwatch(flight->job, &flight->watcher);
+    event_free(flight->patience);
+    flight->patience = NULL;
+}

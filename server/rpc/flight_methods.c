@@ -1,0 +1,254 @@
+/* GetFlightInfo, PollFlightInfo, DoGet and DoAction, up to the point where the command is known. */
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "lance/pb.h"
+#include "rpc/flight.h"
+#include "rpc/methods.h"
+
+#define FLIGHT_PATH(name) "/arrow.flight.protocol.FlightService/" name
+#define STATEMENT_TYPE FLIGHT_TYPE_PREFIX "arrow.flight.protocol.sql.CommandStatementQuery"
+
+enum { DATABASE, DATABASE_PREFIX, NAMESPACE, PROTOCOL };
+
+static const char *const METADATA[MAX_CALL_METADATA] = {
+    [DATABASE] = "database",
+    [DATABASE_PREFIX] = "x-lancedb-database-prefix",
+    [NAMESPACE] = "namespace-path",
+    [PROTOCOL] = FLIGHT_PROTOCOL_HEADER,
+};
+
+/* On a worker. */
+
+static bool is_malformed(struct status *status)
+{
+    return FAIL(status, STATUS_INVALID_ARGUMENT, "the Flight command is malformed");
+}
+
+/* Steps into a length-delimited field whose number is 1 or 2. */
+static bool descend(struct slice *message, size_t number, struct status *status)
+{
+    struct pb_field fields[3];
+    if (!pb_unpack(*message, fields, COUNT_OF(fields)))
+        return is_malformed(status);
+    *message = fields[number].bytes;
+    return true;
+}
+
+static bool is_any(struct slice command)
+{
+    const size_t head = 2; /* the key of field 1, and a short length */
+    const size_t prefix = strlen(FLIGHT_TYPE_PREFIX);
+    return command.size >= head + prefix && command.data[0] == '\n' &&
+           memcmp(command.data + head, FLIGHT_TYPE_PREFIX, prefix) == 0;
+}
+
+static bool open_any(struct slice *command, bool *names_job, struct status *status)
+{
+    struct slice type = *command;
+    if (!descend(&type, 1, status) || !descend(command, 2, status))
+        return false;
+    *names_job = pb_equals(type, FLIGHT_JOB_TYPE);
+    if (!*names_job && !pb_equals(type, STATEMENT_TYPE))
+        return FAIL(status, STATUS_UNIMPLEMENTED, "blobd does not take the Flight command %.*s",
+                    (int)min_u64(type.size, 200), (const char *)type.data);
+    struct slice transaction = *command;
+    if (!descend(&transaction, 2, status) || !descend(command, 1, status))
+        return false;
+    return transaction.size == 0 || FAIL(status, STATUS_UNIMPLEMENTED, "blobd has no transactions");
+}
+
+static bool read_command(struct flight_call *flight, bool *names_job, struct status *status)
+{
+    struct slice text = flight->command;
+    /* From the action's request to its Info, its Descriptor and the command. */
+    if (flight->goal == FLIGHT_CANCEL &&
+        !(descend(&text, 1, status) && descend(&text, 2, status) && descend(&text, 2, status)))
+        return false;
+    if (is_any(text) && !open_any(&text, names_job, status))
+        return false;
+    if (text.size == 0)
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "the Flight command holds no statement");
+    if (memchr(text.data, 0, text.size) != NULL)
+        return FAIL(status, STATUS_INVALID_ARGUMENT, "the Flight command's text holds a NUL");
+    if (!quota_charge(call_charge(flight->call), text.size, status))
+        return false;
+    flight->text = xstrndup((const char *)text.data, text.size);
+    return true;
+}
+
+static void take_pins(struct flight_call *flight)
+{
+    for (size_t i = 0; flight->handle != NULL && i < flight->handle->n_snapshot_tokens; i++) {
+        ProtobufCBinaryData token = flight->handle->snapshot_tokens[i];
+        query_pins_add(&flight->pins, (struct slice){token.data, token.len});
+    }
+}
+
+static bool resolve(struct flight_call *flight, struct status *status)
+{
+    struct service *service = call_service(flight->call);
+    const struct caller *caller = call_caller(flight->call);
+    bool names_job = false;
+    if (!read_command(flight, &names_job, status))
+        return false;
+    if (names_job) {
+        flight->job = service_find_job(service, caller, flight->text, status);
+        return flight->job != NULL &&
+               (flight->goal != FLIGHT_CANCEL || job_cancel(flight->job, status));
+    }
+    if (!sql_is_write(flight->text, strlen(flight->text))) {
+        take_pins(flight);
+        return true;
+    }
+    if (flight->goal == FLIGHT_CANCEL)
+        return FAIL(status, STATUS_NOT_FOUND, "the FlightInfo names no job");
+    const struct job_request request = {
+        .database = flight->database, .sql = flight->text, .idempotency_key = ""};
+    flight->job = service_submit_job(service, caller, &request, status);
+    flight->is_new_job = true;
+    return flight->job != NULL;
+}
+
+static void on_resolved(struct task *task)
+{
+    struct flight_call *flight = CONTAINER_OF(task, struct flight_call, task);
+    if (flight->status.code != STATUS_OK)
+        call_fail(flight->call, &flight->status);
+    else if (!flight->is_stopped && flight->job != NULL)
+        flight_answer_job(flight);
+    else if (!flight->is_stopped)
+        flight_answer_query(flight);
+    call_unref(flight->call);
+}
+
+static void work(struct task *task)
+{
+    struct flight_call *flight = CONTAINER_OF(task, struct flight_call, task);
+    struct status status;
+    if (!resolve(flight, &status))
+        flight->status = status;
+    task->run = on_resolved;
+    loop_post(flight->loop, task);
+}
+
+/* On the loop. */
+
+static void proceed(void *state)
+{
+    const struct flight_call *flight = state;
+    if (flight->has_begun_reply)
+        send_query_result(flight->call, flight->run, true);
+}
+
+static void stop(void *state)
+{
+    struct flight_call *flight = state;
+    flight->is_stopped = true;
+    flight_unwatch_job(flight);
+    if (flight->run != NULL)
+        query_run_cancel(flight->run);
+}
+
+static void destroy(void *state)
+{
+    struct flight_call *flight = state;
+    if (flight->run != NULL)
+        query_run_free(flight->run);
+    job_unref(flight->job);
+    arrow_field_clear(&flight->schema);
+    query_pins_clear(&flight->pins);
+    free(flight->text);
+    free(flight);
+}
+
+/* Passing over either of these would read or write another table than the client means. */
+static bool check_metadata(const struct call *call, struct status *status)
+{
+    const char *namespace = call_metadata(call, NAMESPACE);
+    if (namespace[0] != '\0' && strcmp(namespace, "public") != 0)
+        return FAIL(status, STATUS_NOT_FOUND, "blobd has no namespaces, so none called '%s'",
+                    namespace);
+    return call_metadata(call, DATABASE_PREFIX)[0] == '\0' ||
+           FAIL(status, STATUS_UNIMPLEMENTED, "blobd takes no database prefix");
+}
+
+/* `handle` may be NULL. */
+static void begin(struct call *call, enum flight_goal goal, ProtobufCBinaryData command,
+                  const Flight__Handle *handle)
+{
+    static const struct call_handler handler = {proceed, stop, destroy};
+    struct status status;
+    if (!check_metadata(call, &status)) {
+        call_fail(call, &status);
+        return;
+    }
+    struct flight_call *flight = NEW(struct flight_call);
+    flight->call = call;
+    flight->loop = loop_current();
+    flight->goal = goal;
+    flight->command = (struct slice){command.data, command.len};
+    flight->database = handle != NULL ? handle->database : call_metadata(call, DATABASE);
+    flight->handle = handle;
+    flight->task.run = work;
+    call_ref(call);
+    call_set_handler(call, &handler, flight);
+    workers_submit(call_service(call)->env.workers, &flight->task);
+}
+
+static void refuse(struct call *call, enum status_code code, const char *message, const char *name)
+{
+    struct status status;
+    status_set(&status, code, "%s%.200s", message, name);
+    call_fail(call, &status);
+}
+
+static void describe(struct call *call, const Flight__Descriptor *request, enum flight_goal goal)
+{
+    if (request->kind == FLIGHT__DESCRIPTOR__KIND__COMMAND)
+        begin(call, goal, request->command, NULL);
+    else
+        refuse(call, STATUS_UNIMPLEMENTED, "blobd takes only Flight descriptors of type ", "CMD");
+}
+
+static void get_flight_info(struct call *call, const ProtobufCMessage *request)
+{
+    describe(call, (const void *)request, FLIGHT_INFO);
+}
+
+static void poll_flight_info(struct call *call, const ProtobufCMessage *request)
+{
+    describe(call, (const void *)request, FLIGHT_POLL);
+}
+
+static void do_get(struct call *call, const ProtobufCMessage *request)
+{
+    const Flight__Handle *handle = ((const Flight__Ticket *)(const void *)request)->handle;
+    bool can_poll = strcmp(call_metadata(call, PROTOCOL), FLIGHT_PROTOCOL) == 0;
+    if (handle == NULL || handle->format > FLIGHT_HANDLE_FORMAT)
+        refuse(call, STATUS_INVALID_ARGUMENT, "the ticket is not from blobd ", BLOBD_VERSION);
+    else if (handle->format == FLIGHT_HANDLE_FORMAT)
+        begin(call, FLIGHT_ROWS, handle->command, handle);
+    else
+        begin(call, can_poll ? FLIGHT_HANDOFF : FLIGHT_ROWS, handle->command, NULL);
+}
+
+static void do_action(struct call *call, const ProtobufCMessage *request)
+{
+    const Flight__Action *action = (const void *)request;
+    if (strcmp(action->type, "CancelFlightInfo") == 0)
+        begin(call, FLIGHT_CANCEL, action->body, NULL);
+    else
+        refuse(call, STATUS_UNIMPLEMENTED, "blobd does not take the Flight action ", action->type);
+}
+
+const struct rpc_method get_flight_info_method = {FLIGHT_PATH("GetFlightInfo"),
+                                                  &flight__descriptor__descriptor,
+                                                  .start = get_flight_info, .metadata = METADATA};
+const struct rpc_method poll_flight_info_method = {FLIGHT_PATH("PollFlightInfo"),
+                                                   &flight__descriptor__descriptor,
+                                                   .start = poll_flight_info, .metadata = METADATA};
+const struct rpc_method do_get_method = {FLIGHT_PATH("DoGet"), &flight__ticket__descriptor,
+                                         .start = do_get, .metadata = METADATA};
+const struct rpc_method do_action_method = {FLIGHT_PATH("DoAction"), &flight__action__descriptor,
+                                            .start = do_action, .metadata = METADATA};

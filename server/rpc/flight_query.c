@@ -1,0 +1,83 @@
+/* Flight SQL for a statement that only reads. */
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "rpc/flight.h"
+#include "rpc/wire.h"
+
+static void reply_with_ticket(struct flight_call *flight)
+{
+    const struct query_pins *pins = &flight->pins;
+    Flight__Handle handle = FLIGHT__HANDLE__INIT;
+    handle.command = (ProtobufCBinaryData){flight->command.size, (uint8_t *)flight->command.data};
+    handle.format = FLIGHT_HANDLE_FORMAT;
+    handle.database = (char *)flight->database;
+    handle.n_snapshot_tokens = pins->count;
+    handle.snapshot_tokens = xcalloc(pins->count, sizeof *handle.snapshot_tokens);
+    for (size_t i = 0; i < pins->count; i++)
+        handle.snapshot_tokens[i] =
+            (ProtobufCBinaryData){pins->tokens[i].size, pins->tokens[i].data};
+
+    struct flight_info info;
+    flight_info_init(&info, &flight->schema, flight->command, &handle);
+    const Flight__PollInfo poll = flight_poll_info(&info);
+    const ProtobufCMessage *reply = flight->goal == FLIGHT_POLL ? &poll.base : &info.message.base;
+    struct status status;
+    if (quota_charge(call_charge(flight->call), protobuf_c_message_get_packed_size(reply),
+                     &status)) {
+        wire_append_message(call_reply(flight->call), reply);
+        call_succeed(flight->call);
+    } else {
+        call_fail(flight->call, &status);
+    }
+    flight_info_clear(&info);
+    free(handle.snapshot_tokens);
+}
+
+static bool wants_rows(const struct flight_call *flight)
+{
+    return flight->goal == FLIGHT_ROWS || flight->goal == FLIGHT_HANDOFF;
+}
+
+static void notify(void *state)
+{
+    struct flight_call *flight = state;
+    struct query_progress progress = query_run_progress(flight->run);
+    /* A refusal that comes before the headers fails the client's submit, not its first read. */
+    if (progress.status.code != STATUS_OK && !flight->has_begun_reply) {
+        call_fail(flight->call, &progress.status);
+    } else if (wants_rows(flight)) {
+        flight->has_begun_reply = true;
+        call_wake(flight->call);
+    }
+}
+
+static void done(void *state)
+{
+    struct flight_call *flight = state;
+    if (!wants_rows(flight) && !flight->is_stopped && query_run_progress(flight->run).is_complete)
+        reply_with_ticket(flight);
+    call_unref(flight->call);
+}
+
+void flight_answer_query(struct flight_call *flight)
+{
+    struct call *call = flight->call;
+    /* It runs only inside a DoGet, which the client ends itself. */
+    if (flight->goal == FLIGHT_CANCEL) {
+        flight_reply_cancelled(call, true);
+        return;
+    }
+    const struct query_request request = {
+        .sql = flight->text,
+        .table.database = flight->database,
+        .format = wants_rows(flight) ? &flight_data_format : NULL,
+        .schema = wants_rows(flight) ? NULL : &flight->schema,
+        .pins = &flight->pins,
+        .notify = notify,
+        .done = done,
+        .context = flight,
+    };
+    call_ref(call);
+    flight->run = service_query(call_service(call), call_caller(call), &request, call_charge(call));
+}

@@ -13,8 +13,8 @@
 
 static const struct command *const COMMANDS[] = {
     &STATUS_COMMAND, &TABLES_COMMAND, &DESCRIBE_COMMAND, &VERSIONS_COMMAND, &READ_COMMAND,
-    &CAT_COMMAND,    &SQL_COMMAND,    &JOB_COMMAND,      &CONVERT_COMMAND,  &VERIFY_COMMAND,
-    &WARM_COMMAND,   &KEY_COMMAND,    &BENCH_COMMAND,
+    &CAT_COMMAND,    &SQL_COMMAND,    &JOB_COMMAND,      &IMPORT_COMMAND,   &CONVERT_COMMAND,
+    &VERIFY_COMMAND, &WARM_COMMAND,   &KEY_COMMAND,      &BENCH_COMMAND,
 };
 
 static const struct {
@@ -53,6 +53,8 @@ static const struct {
     [OPTION_LIMIT] = {"--limit", false},
     [OPTION_ROW_IDS] = {"--row-ids", false},
     [OPTION_FILTER] = {"--filter", false},
+    [OPTION_FOLLOW_LINKS] = {"--follow-links", true},
+    [OPTION_SKIP_UNREADABLE] = {"--skip-unreadable", true},
     [OPTION_MAX_CALLS] = {"--max-calls", false},
 };
 

@@ -91,7 +91,7 @@ static const char *skip_comment(const char *sql)
 static bool is_write(const char *sql)
 {
     for (;;) {
-        sql += strspn(sql, " \t\r\n\f;");
+        sql += strspn(sql, " \t\r\n\f");
         if (!text_starts_with(sql, "--") && !text_starts_with(sql, "/*"))
             break;
         sql = skip_comment(sql);

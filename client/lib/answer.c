@@ -12,11 +12,14 @@ struct unary {
     const ProtobufCMessageDescriptor *reply_type;
     struct arena *arena;
     void *reply;
+    size_t attempts;
 };
 
 static bool begin_unary(struct call *call)
 {
-    return call_set_request(call, ((struct unary *)call)->request);
+    struct unary *unary = (struct unary *)call;
+    unary->attempts++;
+    return call_set_request(call, unary->request);
 }
 
 static bool on_reply(struct call *call, struct span fields, size_t payload_size)
@@ -41,7 +44,9 @@ void *answer_ask(struct answer *answer, const char *path, const ProtobufCMessage
         .arena = &answer->arena,
     };
     client_start(answer->client, &unary.call, answer->deadline);
-    return client_wait(&unary.call, error) ? unary.reply : NULL;
+    bool ok = client_wait(&unary.call, error);
+    answer->was_repeated = unary.attempts > 1;
+    return ok ? unary.reply : NULL;
 }
 
 struct answer *answer_new(blobd_client *client, blobd_error *error)

@@ -20,6 +20,7 @@ struct answer {
     struct pin pin;
     blobd_client *client;
     uint64_t deadline; /* for all pages together */
+    bool was_repeated; /* the last call took more than one attempt */
 };
 
 struct answer *answer_new(blobd_client *client, blobd_error *error);

@@ -470,6 +470,31 @@ typedef struct blobd_job_list {
 blobd_job_list *blobd_list_jobs(blobd_client *client, bool only_active, size_t limit,
                                 blobd_error *error);
 
+/* ---- Imports ----
+ *
+ * Files become rows (path, size, blob) of a table, which is created if it does not exist, in one
+ * commit or none. An import holds at most 8 MiB of them, and a function waits whenever that is
+ * full. After a failure it can only be freed. Free it before its client. */
+
+typedef struct blobd_import blobd_import;
+
+/* `database` may be NULL. */
+blobd_import *blobd_import_begin(blobd_client *client, const char *database, const char *table,
+                                 blobd_error *error);
+bool blobd_import_creates_table(const blobd_import *import);
+
+/* Starts a row. `path` is any UTF-8. Exactly `size` bytes must be written before the next. */
+bool blobd_import_add_file(blobd_import *import, const char *path, uint64_t size,
+                           blobd_error *error);
+bool blobd_import_write(blobd_import *import, const void *data, size_t size, blobd_error *error);
+
+/* Sets `*version` to the table's new one. After a failure nothing is committed, unless the code is
+ * BLOBD_UNKNOWN. */
+bool blobd_import_commit(blobd_import *import, uint64_t *version, blobd_error *error);
+
+/* Unless it is committed, asks the server to discard it, and waits up to 2 s. NULL is fine. */
+void blobd_import_free(blobd_import *import);
+
 /* ---- Where blobs are stored ----
  *
  * These read no payload. Each waits, and returns an answer for blobd_free(). A callback borrows

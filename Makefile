@@ -1,5 +1,5 @@
 # make         builds the daemon, libblobd and blobctl into build/
-# make demo    installs what is missing, builds, serves a sample table and reads a batch
+# make demo    installs what is missing, builds, reads a batch, imports a folder and runs a job
 # make test    installs what is missing and runs every test, plain and under ASan and UBSan
 # make lint    checks format, warnings, types and layering
 # make bench   measures blobd beside pylance

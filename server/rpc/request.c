@@ -91,6 +91,9 @@ void request_headers_ended(struct call *call)
         reply_http_error(call, "415");
     else if (!authenticate(call, &status))
         call_fail(call, &status);
+    else if (call->method == NULL && text_ends_with(call->unknown_path, "FlightService/DoExchange"))
+        REFUSE(call, STATUS_UNIMPLEMENTED,
+               "blobd takes no SQL parameters, and no other DoExchange");
     else if (call->method == NULL)
         REFUSE(call, STATUS_UNIMPLEMENTED, "blobd has no method %s", call->unknown_path);
     else if (call->has_bad_timeout)

@@ -263,9 +263,51 @@ START_TEST(a_query_stops_when_its_callback_says_so)
 }
 END_TEST
 
+static blobd_import *import_one_file(blobd_client *client, uint64_t size, const char *bytes)
+{
+    blobd_error error = {0};
+    blobd_import *import = blobd_import_begin(client, NULL, "notes", &error);
+    ck_assert_msg(import != NULL && blobd_import_add_file(import, "a.txt", size, &error) &&
+                      blobd_import_write(import, bytes, strlen(bytes), &error),
+                  "%s", error.message);
+    return import;
+}
+
+START_TEST(an_import_commits_only_whole_files_and_a_job_copies_them)
+{
+    blobd_client *client = connect_client();
+    blobd_error error;
+    uint64_t version = 0;
+    blobd_import *import = import_one_file(client, 5, "abc");
+    ck_assert(!blobd_import_commit(import, &version, &error));
+    ck_assert_str_eq(error.message, "the last file lacks 2 of its bytes");
+    ck_assert(!blobd_import_write(import, "de", 2, &error));
+    ck_assert_int_eq(error.code, BLOBD_FAILED_PRECONDITION);
+    blobd_import_free(import);
+
+    import = import_one_file(client, 3, "abc");
+    ck_assert_msg(blobd_import_commit(import, &version, &error), "%s", error.message);
+    blobd_import_free(import);
+
+    const blobd_job_request request = {.struct_size = sizeof request,
+                                       .sql =
+                                           "CREATE OR REPLACE TABLE copied AS SELECT * FROM notes"};
+    blobd_job *accepted = blobd_submit_job(client, &request, &error);
+    ck_assert_msg(accepted != NULL, "%s", error.message);
+    blobd_job *ended = blobd_watch_job(client, accepted->id, NULL, NULL, &error);
+    ck_assert_msg(ended != NULL && ended->state == BLOBD_JOB_SUCCEEDED, "%s", error.message);
+    ck_assert(ended->source_count == 1 && ended->sources[0]->version == version);
+    ck_assert(ended->rows_done == version && ended->bytes_done == 3 * version);
+    blobd_free(ended);
+    blobd_free(accepted);
+    blobd_client_free(client);
+}
+END_TEST
+
 UNIT_MAIN("libblobd", mixes_ranges_tails_and_failures_in_the_callers_buffer,
           keeps_more_batches_in_flight_than_the_server_takes_at_once,
           a_read_cancelled_at_any_stage_leaves_its_neighbour_exact,
           goes_on_after_thousands_of_quick_cancels, a_stream_stops_when_its_callback_says_so,
           parent_and_child_both_finish_a_read_that_was_in_flight, gives_sizes_and_metadata,
-          a_query_stops_when_its_callback_says_so)
+          a_query_stops_when_its_callback_says_so,
+          an_import_commits_only_whole_files_and_a_job_copies_them)

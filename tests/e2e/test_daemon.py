@@ -154,10 +154,11 @@ def test_running_out_of_descriptors_is_survived():
         assert json.loads(daemon.ctl("--json", "tables").stdout)
 
 
-def test_the_demo_reads_a_batch():
+def test_the_demo_reads_a_batch_and_runs_a_job():
     demo = subprocess.run(
         [REPOSITORY / "scripts/demo", BUILD], capture_output=True, text=True, timeout=60
     )
     assert demo.returncode == 0, demo.stderr
     results = demo.stdout.partition("--sha256\n")[2].split()[:4]
     assert [len(result) for result in results] == [64, 64, len("null"), 64]
+    assert "Wrote 3 rows" in demo.stdout and "0 damaged, 0 outside" in demo.stdout

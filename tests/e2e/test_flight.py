@@ -23,7 +23,7 @@ def server(tmp_path_factory):
     write_blobs(root / "blobs.lance", BLOBS)
     write_numbers(root)
     write_blobs(other / "blobs.lance", [b"other"])
-    with Daemon(root, config={"databases": {"other": str(other)}}) as daemon:
+    with Daemon(root, config={"databases": {"other": {"root": str(other)}}}) as daemon:
         yield daemon
 
 

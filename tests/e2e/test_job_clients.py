@@ -151,7 +151,7 @@ def test_a_wait_outlasts_a_restart(tmp_path):
 
 def test_a_retried_submit_repeats_its_key_and_a_failed_one_names_it():
     with MockServer([]) as mock:
-        mock.answers["SubmitJob"] = lambda _: pb.Job(id="j")
+        mock.answers["SubmitJob"] = lambda _: [pb.Job(id="j")]
         mock.faults = [abort(grpc.StatusCode.UNAVAILABLE)] * 2
         client = blobd.connect(mock.address)
         client.submit("INSERT"), client.submit("INSERT")
@@ -165,7 +165,7 @@ def test_a_retried_submit_repeats_its_key_and_a_failed_one_names_it():
 
 def test_a_watch_that_ends_early_is_no_success():
     with MockServer([]) as mock:
-        mock.answers["SubmitJob"] = lambda _: pb.Job(id="j")
+        mock.answers["SubmitJob"] = lambda _: [pb.Job(id="j")]
         mock.answers["WatchJob"] = lambda _: [pb.Job(id="j", state=pb.JOB_STATE_COMMITTING)]
         with pytest.raises(blobd.InternalError, match="ends before the job"):
             blobd.connect(mock.address).submit("INSERT").wait()

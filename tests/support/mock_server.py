@@ -47,9 +47,10 @@ def abort(code: grpc.StatusCode, message: str = "", after: int = 0, **trailers: 
 class MockServer(BlobServiceServicer):
     """Serves `blobs`, by row, as every column of every table.
 
-    Each ReadBlobs or Query call takes the next function from `faults`, if one is left. It gets the
-    honest reply's messages and the gRPC context, and yields what to send instead. `requests`
-    records those calls. `answers` maps any method but ReadBlobs to a function of the request.
+    Each call of ReadBlobs, Query, SubmitJob or ConvertBlobDescriptors takes the next function from
+    `faults`, if one is left. It gets the honest reply's messages and the gRPC context, and yields
+    what to send instead. `requests` records those calls. `answers` maps any method but ReadBlobs to
+    a function of the request.
     """
 
     def __init__(
@@ -99,13 +100,25 @@ class MockServer(BlobServiceServicer):
     def GetStatus(self, request, context):
         return self.answers["GetStatus"](request)
 
-    def Query(self, request, context) -> Iterator:
+    def _play(self, method: str, request, context) -> Iterator:
         self.requests.append(request)
-        reply = self.answers["Query"](request)
+        reply = self.answers[method](request)
         yield from self.faults.pop(0)(reply, context) if self.faults else reply
+
+    def Query(self, request, context) -> Iterator:
+        yield from self._play("Query", request, context)
 
     def WarmCache(self, request, context) -> Iterator:
         yield from self.answers["WarmCache"](request)
+
+    def SubmitJob(self, request, context):
+        return next(self._play("SubmitJob", request, context))
+
+    def WatchJob(self, request, context) -> Iterator:
+        yield from self.answers["WatchJob"](request)
+
+    def ConvertBlobDescriptors(self, request, context) -> Iterator:
+        yield from self._play("ConvertBlobDescriptors", request, context)
 
     def __enter__(self) -> "MockServer":
         return self

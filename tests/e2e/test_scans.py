@@ -12,7 +12,7 @@ from lance.arrow import bfloat16_array
 
 from tests.support import SAMPLES
 from tests.support.daemon import Daemon
-from tests.support.random_tables import Generator, append_pages, plain
+from tests.support.random_tables import Generator, append_pages, assert_equal, writable_column
 from tests.support.site import MIB, Site
 
 VERSIONS = ["2.0", "2.1", "2.2"]
@@ -39,17 +39,6 @@ def sql(daemon, text: str) -> pa.Table:
     return result
 
 
-def assert_equal(got: pa.Table, expected: pa.Table) -> None:
-    assert got.schema.types == expected.schema.types
-    assert got.column_names == expected.column_names
-    for field, left, right in zip(expected.schema, got.columns, expected.columns, strict=True):
-        if plain(field.type) == field.type:
-            is_equal = left.equals(right)
-        else:
-            is_equal = left.to_pylist() == right.to_pylist()
-        assert is_equal, field  # spares pytest a diff of megabytes
-
-
 def assert_scans_agree(daemon, name: str = "t") -> None:
     expected = lance.dataset(daemon.root / f"{name}.lance").to_table(with_row_id=True)
     assert_equal(sql(daemon, f"SELECT *, _rowid FROM {name}"), expected)
@@ -68,24 +57,6 @@ def assert_scans_agree(daemon, name: str = "t") -> None:
 @pytest.mark.parametrize("name", sorted(table.stem for table in SAMPLES.glob("*.lance")))
 def test_stored_tables(samples, name):
     assert_scans_agree(samples, name)
-
-
-def writable_column(generator: Generator, name: str, scratch, counts: list[int]):
-    """Draws until a column is small, and Lance accepts its type, options and data together."""
-    for _ in range(10):
-        field = generator.field(name)
-        arrays = [generator.array(field, count) for count in counts]
-        if sum(array.nbytes for array in arrays) > 8 * MIB:
-            continue
-        tables = [pa.table([array], schema=pa.schema([field])) for array in arrays]
-        try:
-            for table in [*tables, pa.concat_tables(tables[:2])]:
-                options = {"mode": "overwrite", "data_storage_version": generator.version}
-                lance.write_dataset(table, scratch, **options).to_table().validate(full=True)
-        except (OSError, ValueError):
-            continue
-        return field, arrays
-    raise AssertionError("Lance refuses every column")
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -226,3 +226,32 @@ def plain(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_fixed_size_list(kind):
         return pa.list_(fields[0], kind.list_size)
     return pa.large_list(fields[0]) if pa.types.is_large_list(kind) else pa.list_(fields[0])
+
+
+def assert_equal(got: pa.Table, expected: pa.Table) -> None:
+    assert got.schema.types == expected.schema.types
+    assert got.column_names == expected.column_names
+    for field, left, right in zip(expected.schema, got.columns, expected.columns, strict=True):
+        if plain(field.type) == field.type:
+            is_equal = left.equals(right)
+        else:
+            is_equal = left.to_pylist() == right.to_pylist()
+        assert is_equal, field  # spares pytest a diff of megabytes
+
+
+def writable_column(generator: Generator, name: str, scratch, counts: list[int]):
+    """Draws until a column is small, and Lance accepts its type, options and data together."""
+    for _ in range(10):
+        field = generator.field(name)
+        arrays = [generator.array(field, count) for count in counts]
+        if sum(array.nbytes for array in arrays) > 8 << 20:
+            continue
+        tables = [pa.table([array], schema=pa.schema([field])) for array in arrays]
+        try:
+            for table in [*tables, pa.concat_tables(tables[:2])]:
+                options = {"mode": "overwrite", "data_storage_version": generator.version}
+                lance.write_dataset(table, scratch, **options).to_table().validate(full=True)
+        except (OSError, ValueError):
+            continue
+        return field, arrays
+    raise AssertionError("Lance refuses every column")

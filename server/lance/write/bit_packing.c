@@ -49,7 +49,7 @@ unsigned lance_bits_needed(const void *values, size_t count, size_t width)
 void lance_pack_group(const void *values, size_t count, size_t width, unsigned bits,
                       struct buffer *out)
 {
-    union group filled, packed;
+    union group filled, packed = {.of_64 = {0}};
     size_t size = (size_t)bits * LANCE_GROUP_BYTES_PER_BIT;
     if (bits == 0)
         return;
@@ -57,7 +57,6 @@ void lance_pack_group(const void *values, size_t count, size_t width, unsigned b
         memset(&filled, 0, LANCE_GROUP_VALUES * width);
         values = memcpy(&filled, values, count * width);
     }
-    memset(&packed, 0, size);
     if (width == 1)
         pack_8(values, bits, &packed);
     else if (width == 2)

@@ -193,7 +193,7 @@ static bool suits_chunks(const struct arrow_array *values)
         if (arrow_offset(values, i + 1) - arrow_offset(values, i) > VERY_LONG_VALUE)
             return false;
     }
-    return arrow_values_size(values) / values->length < WIDE_VALUE;
+    return arrow_values_size(values) < values->length * WIDE_VALUE;
 }
 
 /* Lance cannot read such values from a full-zip page. */

@@ -65,6 +65,7 @@ struct config {
     uint64_t sql_depth;
 
     struct job_limits jobs;
+    struct upload_limits uploads;
 
     struct s3_options s3;
     bool s3_hedging;

@@ -161,6 +161,7 @@ static void start_service(struct daemon *daemon, struct key_list *keys)
     service->queries = query_runner_new(&for_queries, env->catalog);
     service->limits = config->limits;
     service->request_memory.limit = config->request_memory;
+    service->uploads = uploads_new(service, &config->uploads, daemon->spill_dir);
     service->started_at = clock_now();
 }
 
@@ -272,6 +273,7 @@ bool daemon_reload(struct daemon *daemon, const struct config *fresh, struct sta
 uint64_t daemon_tick(struct daemon *daemon)
 {
     catalog_tick(daemon->service.env.catalog);
+    uploads_tick(daemon->service.uploads);
     journal_tick(daemon->service.journal);
     jobs_tick(daemon->service.jobs);
     uint64_t now = clock_now();
@@ -296,6 +298,7 @@ static void stop_service(struct daemon *daemon)
     query_runner_free(daemon->service.queries);
     jobs_free(daemon->service.jobs);
     workers_drain(env->workers);
+    uploads_free(daemon->service.uploads);
     journal_close(daemon->service.journal);
     while (!sched_is_idle(env->sched))
         usleep(MILLISECOND);

@@ -26,6 +26,12 @@
     X(JOBS_QUEUED, "jobs_queued")                                                                  \
     X(JOB_ROWS, "job_rows_total")                                                                  \
     X(JOB_BYTES, "job_bytes_total")                                                                \
+    X(UPLOADS, "uploads_total")                                                                    \
+    X(UPLOADS_FAILED, "uploads_failed_total")                                                      \
+    X(UPLOADS_RUNNING, "uploads_running")                                                          \
+    X(UPLOAD_BYTES, "upload_bytes_total")                                                          \
+    X(UPLOAD_SPILL_USED, "upload_spill_used_bytes")                                                \
+    X(MULTIPART_UPLOADS, "multipart_uploads")                                                      \
     X(BYTES_SERVED, "bytes_served_total")                                                          \
     X(BYTES_ZERO_COPY, "bytes_zero_copy_total")                                                    \
     X(BYTES_PAGE_CACHE, "bytes_page_cache_total")                                                  \

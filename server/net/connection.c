@@ -29,6 +29,7 @@ struct connection {
     bool will_produce; /* we are inside a callback that calls `produce` before it returns */
     bool is_paused;
     bool is_finishing;
+    bool outlasts_input;
 
     struct patience patience;
     uint64_t writable_count; /* how often a full socket has made room */
@@ -118,6 +119,8 @@ static void on_readable(evutil_socket_t socket, short events, void *context)
     (void)events;
     struct connection *connection = context;
     if (connection->is_finishing) {
+        if (connection->outlasts_input)
+            connection->patience = (struct patience){0};
         if (!socket_discard_input(socket))
             close_connection(connection);
         return;
@@ -291,6 +294,11 @@ void connection_finish(struct connection *connection)
 {
     connection->is_finishing = true;
     connection_wake(connection);
+}
+
+void connection_outlast_input(struct connection *connection)
+{
+    connection->outlasts_input = true;
 }
 
 void connection_wake(struct connection *connection)

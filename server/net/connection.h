@@ -52,6 +52,9 @@ bool connection_is_full(const struct connection *connection);
 /* Closes the connection once its output has left, with care that the peer gets all of it. Neither
  * `receive` nor `produce` is called again, and `close` never inside this call. */
 void connection_finish(struct connection *connection);
+/* Has a finished connection stay for as long as the peer goes on sending. Some clients read no
+ * reply before they have sent a whole upload. */
+void connection_outlast_input(struct connection *connection);
 /* Has the connection closed from its loop, soon, whatever is left to send. */
 void connection_drop(struct connection *connection);
 

@@ -19,8 +19,11 @@ enum option {
     OPTION_RANGES = 1 << 7,
     OPTION_PREDICATE = 1 << 8,
     OPTION_QUERY = 1 << 9,
+    OPTION_MODE = 1 << 10,
+    OPTION_UPLOAD = 1 << 11,
+    OPTION_PART = 1 << 12,
     OPTIONS_OF_SNAPSHOT = OPTION_VERSION | OPTION_BRANCH | OPTION_TAG,
-    REQUIRED_OPTIONS = OPTION_COLUMN | OPTION_ROW_IDS | OPTION_RANGES,
+    REQUIRED_OPTIONS = OPTION_COLUMN | OPTION_ROW_IDS | OPTION_RANGES | OPTION_UPLOAD,
 };
 
 /* The strings are borrowed from the target and the body. */
@@ -33,6 +36,9 @@ struct arguments {
     const char *delimiter; /* of namespaces */
     uint64_t timeout;      /* microseconds; 0 for none */
     struct table_query query;
+    const char *mode; /* of a write; this and the next two are NULL unless they are given */
+    const char *upload_id;
+    const char *part_id;
 
     /* Arrays of uint64_t. The last two are empty for whole blobs. */
     struct buffer rows;

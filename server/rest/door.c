@@ -16,6 +16,13 @@ static bool wants_input(const struct session *session)
            (exchange->request_state != REQUEST_ENDED && exchange->reply_state == REPLY_NOT_BEGUN);
 }
 
+void session_update_reading(struct session *session)
+{
+    bool is_held =
+        wants_input(session) && session->exchange != NULL && session->exchange->is_body_held;
+    connection_set_reading(session->connection, session->backlog.size < MAX_BACKLOG && !is_held);
+}
+
 /* What a callback returns: an early reply stops the parser for good. */
 static int go_on(const struct session *session)
 {
@@ -110,7 +117,7 @@ static void parse_backlog(struct session *session)
         return;
     buffer_clear(backlog);
     session->backlog_parsed = 0;
-    connection_set_reading(session->connection, true);
+    session_update_reading(session);
 }
 
 static bool receive(void *state, const uint8_t *data, size_t size)
@@ -128,6 +135,8 @@ static bool receive(void *state, const uint8_t *data, size_t size)
 static void next_request(struct session *session)
 {
     bool keeps_alive = session->exchange->keeps_alive;
+    if (!keeps_alive && session->exchange->is_body_streamed)
+        connection_outlast_input(session->connection);
     exchange_end(session->exchange);
     session->exchange = NULL;
     session->requests++;

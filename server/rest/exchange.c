@@ -101,6 +101,13 @@ void exchange_set_handler(struct exchange *exchange, const struct exchange_handl
     exchange->handler_state = state;
 }
 
+void exchange_hold_body(struct exchange *exchange, bool is_held)
+{
+    exchange->is_body_held = is_held;
+    if (exchange->session != NULL)
+        session_update_reading(exchange->session);
+}
+
 void exchange_wake(struct exchange *exchange)
 {
     if (exchange->session != NULL)

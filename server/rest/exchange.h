@@ -15,12 +15,19 @@ struct exchange;
 #define UNKNOWN_LENGTH UINT64_MAX
 
 struct exchange_handler {
-    /* Adds to the reply, or ends it, or does neither and calls exchange_wake() later. */
+    /* Adds to the reply, or ends it, or does neither and calls exchange_wake() later. May be NULL.
+     */
     void (*proceed)(void *state);
     /* The exchange is over and its payload is not used again. Work under way should end soon. */
     void (*stop)(void *state);
     /* After `stop`, when the last reference has gone. */
     void (*destroy)(void *state);
+};
+
+/* Takes a body of any size as it arrives, with the handler's state. Neither follows a reply. */
+struct body_sink {
+    void (*receive)(void *state, struct slice bytes);
+    void (*end)(void *state);
 };
 
 /* What a worker answers from. */
@@ -41,6 +48,8 @@ struct route {
     void (*start)(struct exchange *exchange, const struct arguments *arguments);
     /* On a worker. Returns a reference. */
     json_t *(*answer)(struct question *question, struct status *status);
+    /* Optional. `start` is then called as soon as the head is in. */
+    const struct body_sink *sink;
 };
 
 struct service *exchange_service(const struct exchange *exchange);
@@ -63,6 +72,8 @@ void exchange_unref(struct exchange *exchange);
 /* `handler` is borrowed. */
 void exchange_set_handler(struct exchange *exchange, const struct exchange_handler *handler,
                           void *state);
+/* Stops or resumes reading a streamed body. What has been read already is still passed on. */
+void exchange_hold_body(struct exchange *exchange, bool is_held);
 /* There is news: `proceed` is called when there is room. */
 void exchange_wake(struct exchange *exchange);
 

@@ -38,7 +38,8 @@ void reply_produce(struct exchange *exchange)
     if (exchange->pending.size > 0)
         emit(exchange, exchange->pending.data, exchange->pending.size);
     buffer_clear(&exchange->pending);
-    if (exchange->handler == NULL || exchange->reply_state >= REPLY_ENDED)
+    if (exchange->handler == NULL || exchange->handler->proceed == NULL ||
+        exchange->reply_state >= REPLY_ENDED)
         return;
     /* A long reply does not outlast its key. */
     struct status status;
@@ -194,14 +195,20 @@ void reply_refuse(struct exchange *exchange, int http_status, const char *messag
     free(printable);
 }
 
-/* LanceDB retries 429, 500 and 503, and takes any 404 for a missing table or version. */
+/* LanceDB retries 409, 429, 500 and 503, takes any 404 for a missing table or version, and knows a
+ * table that exists by a 400 that says so. */
 static int http_status_of(enum status_code code)
 {
     switch (code) {
     case STATUS_INVALID_ARGUMENT:
     case STATUS_OUT_OF_RANGE:
     case STATUS_FAILED_PRECONDITION:
+    case STATUS_ALREADY_EXISTS:
         return HTTP_STATUS_BAD_REQUEST;
+    case STATUS_ABORTED:
+        return HTTP_STATUS_CONFLICT;
+    case STATUS_UNKNOWN:
+        return HTTP_STATUS_UNPROCESSABLE_ENTITY;
     case STATUS_UNAUTHENTICATED:
         return HTTP_STATUS_UNAUTHORIZED;
     case STATUS_PERMISSION_DENIED:

@@ -13,6 +13,8 @@
 
 /* Decoding more than this would hold up the loop. */
 #define MAX_DECODED_ON_LOOP (128 * KIB)
+/* The answer to a write is this small, and must not turn into a refusal that is retried. */
+#define MAX_FREE_ANSWER 256
 #define MAX_TIMEOUT_MS (UINT64_C(365) * 86400000)
 
 void receive_head_part(struct exchange *exchange, enum request_state part, const char *text,
@@ -149,20 +151,28 @@ void receive_head_end(struct exchange *exchange, const http_parser *parser)
     }
     if (!choose_route(exchange, parser->method, &target))
         return;
-    if (!read_headers(exchange, &status) || !check_body_size(exchange, length, &status) ||
+    exchange->is_body_streamed = exchange->route->sink != NULL;
+    if (!read_headers(exchange, &status) ||
+        (!exchange->is_body_streamed && !check_body_size(exchange, length, &status)) ||
         !arguments_read_parameters(&exchange->arguments, &target, exchange->route->options,
                                    &status))
         reply_fail(exchange, &status);
-    else if (exchange_header(exchange, "expect") != NULL && !exchange->is_http_1_0)
+    else if (exchange->is_body_streamed)
+        exchange->route->start(exchange, &exchange->arguments);
+    if (!reply_has_begun(exchange) && exchange_header(exchange, "expect") != NULL &&
+        !exchange->is_http_1_0)
         reply_continue(exchange);
 }
 
 void receive_body(struct exchange *exchange, const char *data, size_t size)
 {
     struct status status;
-    if (!check_body_size(exchange, exchange->body.size + size, &status) ||
-        !quota_append(&exchange->charge, &exchange->body, data, size, exchange->body_limit,
-                      &status))
+    if (exchange->is_body_streamed)
+        exchange->route->sink->receive(exchange->handler_state,
+                                       (struct slice){(const uint8_t *)data, size});
+    else if (!check_body_size(exchange, exchange->body.size + size, &status) ||
+             !quota_append(&exchange->charge, &exchange->body, data, size, exchange->body_limit,
+                           &status))
         reply_fail(exchange, &status);
 }
 
@@ -205,7 +215,8 @@ static bool answer(struct exchange *exchange, struct status *status)
     exchange->answer = or_abort(json_dumps(json, JSON_COMPACT));
     json_decref(json);
     /* Once for this text, and once for the connection's copy. */
-    return quota_charge(&exchange->charge, 2 * strlen(exchange->answer), status);
+    size_t size = strlen(exchange->answer);
+    return size <= MAX_FREE_ANSWER || quota_charge(&exchange->charge, 2 * size, status);
 }
 
 static void work(struct task *task)
@@ -222,7 +233,10 @@ static void work(struct task *task)
 static void dispatch(struct exchange *exchange)
 {
     struct status status;
-    if (exchange->route->answer != NULL || exchange->body.size > MAX_DECODED_ON_LOOP) {
+    if (exchange->is_body_streamed) {
+        exchange_hold_body(exchange, false);
+        exchange->route->sink->end(exchange->handler_state);
+    } else if (exchange->route->answer != NULL || exchange->body.size > MAX_DECODED_ON_LOOP) {
         exchange_ref(exchange);
         exchange->failure = NEW(struct status);
         exchange->task.run = work;

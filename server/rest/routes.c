@@ -16,6 +16,13 @@ const struct route *route_find(const struct target *target, const char **capture
         &table_names_route,
         &list_tables_route,
         &list_namespaces_route,
+        &create_route,
+        &insert_route,
+        &create_multipart_route,
+        &complete_multipart_route,
+        &abort_multipart_route,
+        &delete_route,
+        &drop_route,
     };
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
         if (target_matches(target, routes[i]->pattern, captures))
@@ -35,8 +42,8 @@ void route_explain_missing(const struct target *target, struct status *status)
     /* Under /v1, LanceDB would take a 404 for a missing table. */
     bool is_api = target->segment_count > 0 && strcmp(target->segments[0], "v1") == 0;
     status_set(status, is_api ? STATUS_UNIMPLEMENTED : STATUS_NOT_FOUND,
-               "blobd does not support /%.300s; it lists, describes, counts and queries tables and "
-               "reads their blobs, and does not write, index or search them",
+               "blobd does not support /%.300s; it creates, adds to, deletes from, drops and "
+               "queries tables and reads their blobs, and does not update, index or search them",
                (const char *)path.data);
     buffer_clear(&path);
 }

@@ -20,6 +20,14 @@ extern const struct route count_rows_route;
 /* fetch_routes.c */
 extern const struct route fetch_blobs_route;
 extern const struct route fetch_blob_ranges_route;
+/* write_routes.c */
+extern const struct route create_route;
+extern const struct route insert_route;
+extern const struct route create_multipart_route;
+extern const struct route complete_multipart_route;
+extern const struct route abort_multipart_route;
+extern const struct route delete_route;
+extern const struct route drop_route;
 /* blob_route.c */
 extern const struct route blob_route;
 

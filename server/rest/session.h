@@ -48,6 +48,8 @@ struct exchange {
     size_t headers_at;
     uint64_t body_limit; /* the most that it can come to */
     struct buffer body;  /* grown against `charge` */
+    bool is_body_streamed;
+    bool is_body_held;
     const struct route *route;
     struct arguments arguments;
 
@@ -65,6 +67,11 @@ struct exchange {
     struct buffer reply_headers;
     struct buffer pending; /* what was written while there was no output to write to */
 };
+
+/* door.c */
+
+/* Reads from the connection unless the backlog is full or the body is held. */
+void session_update_reading(struct session *session);
 
 /* exchange.c */
 

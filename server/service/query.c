@@ -476,3 +476,13 @@ void query_runner_free(struct query_runner *runner)
     pthread_mutex_destroy(&runner->lock);
     free(runner);
 }
+
+struct query_options query_runner_query_options(struct query_runner *runner)
+{
+    pthread_mutex_lock(&runner->lock);
+    struct query_options options = {.limits = runner->options.limits,
+                                    .spill_directory = runner->options.spill_directory,
+                                    .catalog = runner->catalog};
+    pthread_mutex_unlock(&runner->lock);
+    return options;
+}

@@ -29,6 +29,9 @@ void query_runner_set_limits(struct query_runner *runner,
 /* Once every run is over, and while the loops still run. Blocks. */
 void query_runner_free(struct query_runner *runner);
 
+/* For a query that runs elsewhere under the same limits. It cannot open tables. */
+struct query_options query_runner_query_options(struct query_runner *runner);
+
 /* Turns a result into bytes, on a worker. Each function appends to `out`. */
 struct query_format {
     void (*begin)(struct buffer *out, const struct arrow_field *schema);

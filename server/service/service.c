@@ -153,5 +153,6 @@ bool service_may_see_metrics(const struct caller *caller)
 void service_publish_metrics(struct service *service)
 {
     sched_publish_metrics(service->env.sched);
+    metric_set(METRIC_UPLOAD_SPILL_USED, service->uploads->space.used);
     metric_set(METRIC_REQUEST_MEMORY_USED, service->request_memory.used);
 }

@@ -6,6 +6,7 @@
 #include "read/warm.h"
 #include "service/caller.h"
 #include "service/query.h"
+#include "service/uploads.h"
 
 /* A reload changes these while calls run. */
 struct service_limits {
@@ -23,6 +24,7 @@ struct service {
     struct query_runner *queries;
     struct journal *journal;
     struct jobs *jobs;
+    struct uploads *uploads;
     struct service_limits limits;
     struct quota request_memory;
     uint64_t started_at;

@@ -19,13 +19,14 @@ struct upload_request {
     const char *table;
     enum write_mode mode;
     const struct arrow_field *schema; /* as for table_target_open() */
+    bool must_exist;                  /* for WRITE_REPLACE */
 };
 
 /* Checks that the caller may write the table, and enters the write in the journal. */
 struct upload *upload_begin(struct service *service, const struct upload_request *request,
                             struct status *status);
 /* Frees the parts too. Unless upload_commit() has been called, the files go. NULL is allowed. */
-void upload_free(struct upload *upload);
+void upload_close(struct upload *upload);
 
 /* Borrowed from the upload. */
 const struct table_target *upload_target(const struct upload *upload);
@@ -50,3 +51,6 @@ struct write_totals upload_part_totals(const struct upload_part *part);
  * After a failure nothing is committed, unless the status is STATUS_UNKNOWN. */
 bool upload_commit(struct upload *upload, const struct commit_label *label, uint64_t *version,
                    struct status *status);
+
+/* Whether a commit succeeded. An unknown outcome becomes a status that no client retries. */
+bool commit_is_done(enum commit_outcome outcome, struct status *status);

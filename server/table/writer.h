@@ -62,3 +62,6 @@ struct write_totals table_writer_totals(const struct table_writer *writer);
  * Blocks. */
 bool table_discard_write(struct catalog *catalog, const char *location, struct write_id id,
                          struct status *status);
+/* The same for the files of one writer, which has been freed, while the write itself goes on. */
+bool table_discard_part(struct catalog *catalog, const char *location, struct write_id id,
+                        uint32_t part, struct status *status);

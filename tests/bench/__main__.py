@@ -8,7 +8,7 @@ import subprocess
 
 import lance
 
-from tests.bench import jobs, local, queries, report, s3
+from tests.bench import jobs, local, queries, report, s3, upload
 from tests.support import BUILD
 
 
@@ -25,6 +25,7 @@ def main() -> None:
         "queries": queries.run,
         "jobs": jobs.run,
         "policy": policy,
+        "upload": upload.run,
     }
     names = [*sections, *s3.SECTIONS]
     parser = argparse.ArgumentParser(prog="make bench BENCH_ARGS=", description=__doc__)

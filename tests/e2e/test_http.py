@@ -107,7 +107,7 @@ REFUSALS = {
     "large chunks": (encode("POST", FETCH, chunks(LARGE, LARGE), CHUNKED), 413),
     "gzip": (encode("POST", FETCH, b"x", {"Content-Encoding": "gzip"}), 501),
     "the wrong method": (encode("GET", FETCH), 405),
-    "a write": (encode("POST", f"{TABLE}/insert/", LARGE), 501),
+    "a merge": (encode("POST", f"{TABLE}/merge_insert/", LARGE), 501),
     "no such page": (encode("GET", "/index.html"), 404),
 }
 

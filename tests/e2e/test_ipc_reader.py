@@ -1,4 +1,4 @@
-"""The Arrow IPC reader against pyarrow, at limits so small that everything is spooled and sliced."""
+"""The Arrow IPC reader against pyarrow, at limits so small that all is spooled and sliced."""
 
 import random
 import struct
@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from tests.support import BUILD
+from tests.support.lancedb_clients import ipc_stream as stream
 from tests.support.random_tables import Generator
 
 MIB = 1 << 20
@@ -33,14 +34,6 @@ def through_reader(tmp_path):
         return table
 
     return run
-
-
-def stream(*batches, **options) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batches[0].schema, options=pa.ipc.IpcWriteOptions(**options)) as w:
-        for batch in batches:
-            w.write_batch(batch)
-    return sink.getvalue().to_pybytes()
 
 
 def column(array) -> pa.RecordBatch:
@@ -76,7 +69,7 @@ def test_a_large_batch_is_spooled_and_comes_out_in_small_slices(through_reader, 
     read = through_reader(data, slice_size=100_000, spool=batch.nbytes)
     assert read["c"].to_pylist() == values * 2
     assert max(chunk.nbytes for chunk in read["c"].chunks) <= 100_000
-    with pytest.raises(Refused, match="record batch is too large.*SPOOL_LIMIT"):
+    with pytest.raises(Refused, match=r"record batch is too large.*SPOOL_LIMIT"):
         through_reader(data, spool=MIB)
     assert through_reader(data, memory=16 * MIB, spool=0).num_rows == 12000
 

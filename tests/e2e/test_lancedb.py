@@ -2,9 +2,7 @@
 
 import asyncio
 import json
-import os
 import pickle
-import shutil
 import subprocess
 import sys
 from datetime import timedelta
@@ -12,15 +10,14 @@ from pathlib import Path
 
 import blobd.lancedb
 import lancedb
-import pyarrow as pa
 import pytest
 from lancedb.expr import col
 from lancedb.remote.errors import HttpError
 
 from tests.support import lance_tables
 from tests.support.daemon import Daemon
+from tests.support.lancedb_clients import connect, old_lancedb_environment, run_node
 from tests.support.lancedb_tables import write_database
-from tests.support.tools import TOOLS, install
 
 HERE = Path(__file__).parent
 SECOND_FRAGMENT = 1 << 32
@@ -48,10 +45,6 @@ def on_s3(root, minio):
 @pytest.fixture(scope="module", params=["on_disk", "on_s3"])
 def daemon(request):
     return request.getfixturevalue(request.param)
-
-
-def connect(daemon: Daemon):
-    return lancedb.connect("db://main", api_key="k", host_override=daemon.http_url)
 
 
 @pytest.fixture(scope="module")
@@ -201,8 +194,7 @@ def test_a_mistake_is_named(on_disk, mistake):
 REFUSED = {
     "vector": (lambda t: t.search([1.0, 2.0], "vector").to_arrow(), "no vector search"),
     "text": (lambda t: t.search("red", query_type="fts").to_arrow(), "no full-text search"),
-    "add": (lambda t: t.add(pa.table({"binary": [os.urandom(8 << 20)]})), "does not write"),
-    "delete": (lambda t: t.delete("true"), "does not write"),
+    "update": (lambda t: t.update(values={"int8": 1}), "does not update"),
     "indices": (lambda t: t.list_indices(), "index/list"),
 }
 
@@ -234,13 +226,10 @@ def test_connect_async(on_disk, local):
 
 
 def test_a_release_that_cannot_send_ranges(on_disk, local):
-    home = TOOLS / "lancedb-0.40.0"
-    pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "install", "-q", "--no-deps"]
-    install(home / "lancedb", [*pip, "--target", home, "lancedb==0.40.0"])
     requests = [*RANGES[:2], (SECOND_FRAGMENT, 1, 2)]
     result = subprocess.run(
         [sys.executable, HERE / "old_lancedb.py", on_disk.http_url, json.dumps(requests)],
-        env=os.environ | {"PYTHONPATH": f"{home}{os.pathsep}{os.environ['PYTHONPATH']}"},
+        env=old_lancedb_environment(),
         stdout=subprocess.PIPE,
         check=True,
     )
@@ -270,17 +259,4 @@ def test_blobd_imports_without_lancedb():
 
 
 def test_the_node_client(daemon, root):
-    assert shutil.which("npm"), "this test needs Node 20 or later, and npm"
-    manifest = HERE / "node" / "package.json"
-    home = TOOLS / f"node-{json.loads(manifest.read_text())['dependencies']['@lancedb/lancedb']}"
-    quiet = ["--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error"]
-    install(
-        home / "node_modules" / ".package-lock.json",
-        ["install", "-D", "-m", "644", manifest, home / "package.json"],
-        ["npm", "install", "--prefix", home, "--ignore-scripts", *quiet],
-    )
-    subprocess.run(
-        ["node", HERE / "node" / "compare.js", daemon.http_url, root],
-        env=os.environ | {"NODE_PATH": str(home / "node_modules")},
-        check=True,
-    )
+    run_node(HERE / "node" / "compare.js", daemon.http_url, root)

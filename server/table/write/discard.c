@@ -1,5 +1,6 @@
-/* table_discard_write(): everything that a write makes has its id, or a part or digest of that, in
- * the name. */
+/* Everything that a write makes has its id, or a part or digest of that, in the name. */
+#include <inttypes.h>
+
 #include "base/alloc.h"
 #include "store/write.h"
 #include "table/internal.h"
@@ -74,5 +75,14 @@ bool table_discard_write(struct catalog *catalog, const char *location, struct w
     free(start);
     if (ok)
         remove_empty_directories(storage, location);
+    return ok;
+}
+
+bool table_discard_part(struct catalog *catalog, const char *location, struct write_id id,
+                        uint32_t part, struct status *status)
+{
+    char *start = xasprintf("%s/" LANCE_DATA_DIRECTORY "/%s-%" PRIu32 "-", location, id.text, part);
+    bool ok = storage_remove_starting(catalog->storage, start, status);
+    free(start);
     return ok;
 }

@@ -1,0 +1,184 @@
+/* create, insert, multipart writes, delete and drop. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "rest/routes.h"
+#include "service/remove.h"
+#include "service/upload_multipart.h"
+#include "service/upload_stream.h"
+
+#define INVALID(status, ...) FAIL((status), STATUS_INVALID_ARGUMENT, __VA_ARGS__)
+
+struct upload_reply {
+    struct exchange *exchange;    /* referenced until the stream is done */
+    struct upload_stream *stream; /* NULL from then on */
+};
+
+static void receive(void *state, struct slice bytes)
+{
+    const struct upload_reply *reply = state;
+    if (!upload_stream_write(reply->stream, bytes))
+        exchange_hold_body(reply->exchange, true);
+}
+
+static void end_body(void *state)
+{
+    const struct upload_reply *reply = state;
+    upload_stream_end(reply->stream);
+}
+
+static void on_room(void *state)
+{
+    const struct upload_reply *reply = state;
+    exchange_hold_body(reply->exchange, false);
+}
+
+static void done(void *state, uint64_t version, const struct status *status)
+{
+    struct upload_reply *reply = state;
+    struct exchange *exchange = reply->exchange;
+    reply->stream = NULL;
+    char text[48] = "{}";
+    if (version != 0)
+        snprintf(text, sizeof text, "{\"version\":%" PRIu64 "}", version);
+    if (status->code == STATUS_OK)
+        reply_json(exchange, 200, text);
+    else
+        reply_fail(exchange, status);
+    exchange_unref(exchange);
+}
+
+static void stop(void *state)
+{
+    const struct upload_reply *reply = state;
+    if (reply->stream != NULL)
+        upload_stream_cancel(reply->stream);
+}
+
+static void start_upload(struct exchange *exchange, const struct arguments *arguments,
+                         struct upload_stream_request request)
+{
+    static const struct exchange_handler handler = {NULL, stop, free};
+    struct upload_reply *reply = NEW(struct upload_reply);
+    struct status status;
+    request.write.caller = exchange_caller(exchange);
+    request.write.database = arguments->table.database;
+    request.write.table = arguments->table.table;
+    request.on_room = on_room;
+    request.done = done;
+    request.context = reply;
+    reply->exchange = exchange;
+    reply->stream = upload_stream_start(exchange_service(exchange), &request, &status);
+    exchange_set_handler(exchange, &handler, reply);
+    if (reply->stream != NULL)
+        exchange_ref(exchange);
+    else
+        reply_fail(exchange, &status);
+}
+
+static bool is_mode(const struct arguments *arguments, const char *mode)
+{
+    return arguments->mode != NULL && strcmp(arguments->mode, mode) == 0;
+}
+
+static void start_create(struct exchange *exchange, const struct arguments *arguments)
+{
+    const struct upload_stream_request request = {
+        .write.mode = is_mode(arguments, "overwrite") ? WRITE_REPLACE : WRITE_CREATE,
+        .may_exist = is_mode(arguments, "exist_ok")};
+    if (arguments->mode == NULL || is_mode(arguments, "create") ||
+        request.write.mode == WRITE_REPLACE || request.may_exist)
+        start_upload(exchange, arguments, request);
+    else
+        reply_refuse(exchange, 400, "the mode must be create, overwrite or exist_ok");
+}
+
+/* As in a local LanceDB, to overwrite replaces the schema too. */
+static void start_insert(struct exchange *exchange, const struct arguments *arguments)
+{
+    const struct upload_stream_request request = {
+        .write.mode = is_mode(arguments, "overwrite") ? WRITE_REPLACE : WRITE_APPEND,
+        .write.must_exist = true,
+        .upload_id = arguments->upload_id,
+        .part_id = arguments->part_id};
+    if ((request.upload_id == NULL) != (request.part_id == NULL))
+        reply_refuse(exchange, 400, "upload_id and upload_part_id go together");
+    else if (arguments->mode == NULL || is_mode(arguments, "append") ||
+             request.write.mode == WRITE_REPLACE)
+        start_upload(exchange, arguments, request);
+    else
+        reply_refuse(exchange, 400, "the mode must be append or overwrite");
+}
+
+static struct multipart_name name_of(const struct question *question)
+{
+    const struct arguments *arguments = question->arguments;
+    return (struct multipart_name){question->caller, arguments->table.database,
+                                   arguments->table.table, arguments->upload_id};
+}
+
+static json_t *create_multipart(struct question *question, struct status *status)
+{
+    const struct multipart_name name = name_of(question);
+    struct multipart_id id;
+    if (!multipart_create(question->service->uploads->multiparts, &name, &id, status))
+        return NULL;
+    return or_abort(json_pack("{ss}", "upload_id", id.text));
+}
+
+static json_t *complete_multipart(struct question *question, struct status *status)
+{
+    const struct multipart_name name = name_of(question);
+    uint64_t version;
+    if (!multipart_complete(question->service->uploads->multiparts, &name, &version, status))
+        return NULL;
+    return or_abort(json_pack("{sI}", "version", (json_int_t)version));
+}
+
+static json_t *abort_multipart(struct question *question, struct status *status)
+{
+    const struct multipart_name name = name_of(question);
+    if (!multipart_abort(question->service->uploads->multiparts, &name, status))
+        return NULL;
+    return or_abort(json_object());
+}
+
+static json_t *delete_rows(struct question *question, struct status *status)
+{
+    const struct arguments *arguments = question->arguments;
+    struct delete_result result;
+    if ((arguments->query.filter == NULL && !INVALID(status, "the request needs 'predicate'")) ||
+        !service_delete_rows(question->service, question->caller, &arguments->table,
+                             arguments->query.filter, &result, status))
+        return NULL;
+    return or_abort(json_pack("{sIsI}", "version", (json_int_t)result.version, "num_deleted_rows",
+                              (json_int_t)result.rows));
+}
+
+static json_t *drop_table(struct question *question, struct status *status)
+{
+    if (!service_drop_table(question->service, question->caller, &question->arguments->table,
+                            status))
+        return NULL;
+    return or_abort(json_object());
+}
+
+static const struct body_sink SINK = {receive, end_body};
+
+#define MULTIPART_PATH TABLE_PATH "/multipart_write"
+
+const struct route create_route = {true, TABLE_PATH "/create", OPTION_MODE, .start = start_create,
+                                   .sink = &SINK};
+const struct route insert_route = {true, TABLE_PATH "/insert", OPTION_MODE | OPTION_PART,
+                                   .start = start_insert, .sink = &SINK};
+const struct route create_multipart_route = {true, MULTIPART_PATH "/create", 0,
+                                             .answer = create_multipart};
+const struct route complete_multipart_route = {true, MULTIPART_PATH "/complete", OPTION_UPLOAD,
+                                               .answer = complete_multipart};
+const struct route abort_multipart_route = {true, MULTIPART_PATH "/abort", OPTION_UPLOAD,
+                                            .answer = abort_multipart};
+const struct route delete_route = {true, TABLE_PATH "/delete", OPTION_PREDICATE,
+                                   .answer = delete_rows};
+const struct route drop_route = {true, TABLE_PATH "/drop", 0, .answer = drop_table};

@@ -1,0 +1,76 @@
+#include "service/remove.h"
+
+#include "service/upload.h"
+#include "table/drop.h"
+
+/* Each of them holds a worker that reads need too. */
+enum { MAX_WAITING_DELETES = 128 };
+
+struct filter {
+    struct query_options options;
+    const char *predicate;
+    struct query *query;
+};
+
+static bool open_filter(void *context, struct snapshot *snapshot, struct status *status)
+{
+    struct filter *filter = context;
+    const struct table_query request = {.columns = &(struct query_column){.name = "_rowaddr"},
+                                        .column_count = 1,
+                                        .filter = filter->predicate,
+                                        .limit = QUERY_NO_LIMIT};
+    filter->query = query_new(&filter->options);
+    if (query_prepare_table(filter->query, snapshot, &request, status))
+        return true;
+    query_free(filter->query);
+    return false;
+}
+
+static bool next_rows(void *context, struct arrow_array **batch, struct status *status)
+{
+    const struct filter *filter = context;
+    return query_next(filter->query, batch, status);
+}
+
+static void close_filter(void *context)
+{
+    const struct filter *filter = context;
+    query_free(filter->query);
+}
+
+bool service_delete_rows(struct service *service, const struct caller *caller,
+                         const struct table_ref *table, const char *predicate,
+                         struct delete_result *result, struct status *status)
+{
+    if (!caller_check(caller, RIGHT_WRITE, table->database, table->table, status))
+        return false;
+    /* The count tells of the rows, which in a shallow clone may be another table's. */
+    struct snapshot *readable = service_open_table(service, caller, table, status);
+    if (readable == NULL)
+        return false;
+    snapshot_unref(readable);
+
+    struct uploads *uploads = service->uploads;
+    struct filter filter = {query_runner_query_options(service->queries), predicate, NULL};
+    const struct delete_request request = {
+        table->database, table->table, predicate, {open_filter, next_rows, close_filter, &filter}};
+    enum commit_outcome outcome = COMMIT_REFUSED;
+    if (atomic_fetch_add(&uploads->deletes, 1) < uploads->limits.running + MAX_WAITING_DELETES) {
+        semaphore_wait(&uploads->delete_turns);
+        outcome =
+            journaled_delete(service->journal, service->env.catalog, &request, result, status);
+        sem_post(&uploads->delete_turns);
+    } else {
+        status_set(status, STATUS_BUSY, "%d other deletes are waiting for their turn",
+                   MAX_WAITING_DELETES);
+    }
+    atomic_fetch_sub(&uploads->deletes, 1);
+    return commit_is_done(outcome, status);
+}
+
+bool service_drop_table(struct service *service, const struct caller *caller,
+                        const struct table_ref *table, struct status *status)
+{
+    return caller_check(caller, RIGHT_WRITE, table->database, table->table, status) &&
+           table_drop(service->env.catalog, table->database, table->table, status);
+}

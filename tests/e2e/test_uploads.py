@@ -1,0 +1,309 @@
+"""Uploads on a bare socket: broken ones, the multipart protocol, limits and crashes."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import lance
+import pyarrow as pa
+import pytest
+from lancedb.remote.errors import HttpError
+
+from tests.support.daemon import Daemon, wait_until
+from tests.support.keys import Keys
+from tests.support.lancedb_clients import connect, ipc_stream
+from tests.support.proxy import Fault, Proxy
+from tests.support.raw_http import Connection, encode, request
+
+MIB = 1 << 20
+BLOB = lance.blob_field("video", dedicated_size_threshold=100_000)
+SCHEMA = pa.schema([("id", pa.int64()), BLOB])
+TABLE = "/v1/table/t"
+
+
+def payload(row: int) -> bytes:
+    return random.Random(row).randbytes(200_000)
+
+
+def rows(*ids: int) -> bytes:
+    """A batch for each row, with plain binary for the blob, which gets a file of its own."""
+    return ipc_stream(*(pa.record_batch({"id": [i], "video": [payload(i)]}) for i in ids))
+
+
+def chunk(data: bytes) -> bytes:
+    return b"%x\r\n%s\r\n" % (len(data), data)
+
+
+class Site:
+    """A daemon whose table `t` starts empty."""
+
+    def __init__(self, home: Path, **limits: object) -> None:
+        self.home, self.limits = home, limits
+        self.path = home / "root" / "t.lance"
+        lance.write_dataset(SCHEMA.empty_table(), self.path, data_storage_version="2.2")
+        self.files_at_start = self.files()
+        self.start()
+
+    def start(self) -> None:
+        self.daemon = Daemon(self.path.parent, home=self.home, config={"limits": self.limits})
+
+    def files(self) -> set[Path]:
+        return {path for path in self.path.parent.rglob("*") if path.is_file()}
+
+    def wait_until_clean(self) -> None:
+        wait_until(lambda: self.files() == self.files_at_start, "the upload's files are gone")
+        assert list((self.daemon.state_dir / "spill").iterdir()) == []
+
+    def post(self, route: str, body: object = None):
+        return request(self.daemon, "POST", f"{TABLE}/{route}", body)
+
+    def begin(self, path: str, data: bytes) -> Connection:
+        """Sends a head and one chunk, and leaves the request open."""
+        connection = Connection(self.daemon)
+        connection.send(encode("POST", path, headers={"Transfer-Encoding": "chunked"}))
+        connection.send(chunk(data))
+        return connection
+
+    def begin_writing(self, path: str, row: int = 7) -> Connection:
+        before = self.files()
+        connection = self.begin(path, rows(row, row + 1)[:-1000])
+        wait_until(lambda: self.files() - before, "the upload has written a file")
+        return connection
+
+    def multipart(self) -> str:
+        return self.post("multipart_write/create").json()["upload_id"]
+
+    def check(self, ids: list[int], version: int = 2) -> None:
+        dataset = lance.dataset(self.path)
+        table = dataset.to_table(blob_handling="all_binary")
+        assert (table["id"].to_pylist(), dataset.version) == (ids, version)
+        assert table["video"].to_pylist() == [payload(i) for i in ids]
+        assert len(list(self.path.rglob("*.blob"))) == len(ids)
+        assert len(list(self.path.glob("data/*.lance"))) == len(dataset.get_fragments())
+
+
+@pytest.fixture
+def make_site(tmp_path):
+    sites = []
+
+    def make(**limits):
+        sites.append(Site(tmp_path, **limits))
+        return sites[0]
+
+    yield make
+    sites[0].daemon.stop()
+
+
+@pytest.fixture
+def site(make_site):
+    return make_site()
+
+
+def part(upload: str, name: str) -> str:
+    return f"insert/?upload_id={upload}&upload_part_id={name}"
+
+
+def test_a_connection_serves_on_after_uploads(site):
+    with Connection(site.daemon) as connection:
+        expect = {"Expect": "100-continue", "Content-Length": len(rows(1))}
+        connection.send(encode("POST", f"{TABLE}/insert/", headers=expect))
+        assert connection.head().status == 100
+        connection.send(rows(1) + encode("POST", f"{TABLE}/insert/", rows(2, 3)) * 2)
+        assert [connection.reply().json()["version"] for _ in range(3)] == [2, 3, 4]
+        assert connection.request("POST", f"{TABLE}/count_rows/").json() == 5
+    site.check([1, 2, 3, 2, 3], version=4)
+
+
+def test_a_broken_upload_commits_nothing_and_leaves_nothing(site):
+    whole = rows(1, 2)
+    text = ipc_stream(pa.record_batch({"id": ["one"]}))
+    for route in ["t/insert/", "t/insert/?mode=overwrite", "new/create/"]:
+        for body in [b"", whole[:-8], whole[:-50_000], whole + b"x", whole[:-8] + b"garbage!"]:
+            reply = request(site.daemon, "POST", f"/v1/table/{route}", body)
+            assert (reply.status, reply.error[:22]) == (400, "malformed Arrow stream")
+        with site.begin(f"/v1/table/{route}", whole) as connection:
+            connection.send(b"not a chunk\r\n")
+            assert connection.reply().status == 400
+        site.begin(f"/v1/table/{route}", whole).close()
+    site.begin_writing(f"{TABLE}/insert/").close()
+    assert "'id'" in site.post("insert/", text).error
+    assert "mode" in site.post("insert/?mode=upsert", whole).error
+    wait_until(lambda: site.daemon.metrics()["calls"] == 1, "the uploads have ended")
+    site.wait_until_clean()
+    assert [path.name for path in site.path.parent.iterdir()] == ["t.lance"]
+
+
+def test_blobs_that_make_no_sense_are_refused(site):
+    def send(value, kind=BLOB.type.storage_type):
+        return site.post("insert/", ipc_stream(pa.record_batch({"video": pa.array([value], kind)})))
+
+    uri = (site.path / "x").as_uri()
+    assert "exactly one of data and uri" in send({"data": b"a", "uri": uri}).error
+    assert "blob 'video': row 0" in send({}).error
+    assert "go together" in send({"uri": uri, "size": 1}).error
+    assert "above 0" in send({"uri": uri, "position": 0, "size": 0}).error
+    assert "NUL" in send({"uri": uri + "\0"}).error
+    assert "convert_blob_descriptors" in send({"kind": 1, "size": 2}, None).error
+    site.wait_until_clean()
+
+
+def test_a_client_that_reads_only_after_sending_gets_its_error(site):
+    reply = site.post("create/", rows(1)[:-8] + bytes(40 * MIB))
+    assert (reply.status, "already exists" in reply.error) == (400, True)
+
+
+def test_concurrent_appends_all_commit(make_site):
+    site = make_site(uploads=3)
+    with ThreadPoolExecutor(8) as pool:
+        versions = list(pool.map(lambda i: site.post("insert/", rows(i)).json(), range(8)))
+    site.check(sorted(range(8), key=lambda i: versions[i]["version"]), version=9)
+
+
+def test_a_repeated_part_replaces_the_earlier_one(site):
+    upload = site.multipart()
+    complete = f"multipart_write/complete?upload_id={upload}"
+    assert site.post(part(upload, "a"), rows(1, 2)).status == 200
+    with site.begin_writing(f"{TABLE}/{part(upload, 'b')}") as stuck:
+        assert "'b' is still on its way" in site.post(complete).error
+        assert site.post(part(upload, "b"), rows(3)).status == 200
+        assert "sent again" in stuck.reply().error
+    assert site.post(part(upload, "c"), rows(8, 9)[:-8]).status == 400
+    assert "'c' has failed" in site.post(complete).error
+    assert "same mode" in site.post(part(upload, "c") + "&mode=overwrite", rows(4)).error
+    assert site.post(part(upload, "c"), rows(4)).status == 200
+    assert site.post(part(upload, "a"), rows(5)).status == 200
+    assert lance.dataset(site.path).version == 1
+    assert [site.post(complete).json() for _ in range(2)] == [{"version": 2}] * 2
+    assert site.post(part(upload, "d"), rows(6)).status == 400
+    assert "already complete" in site.post(f"multipart_write/abort?upload_id={upload}").error
+    site.check([3, 4, 5])
+
+
+def test_abort_stops_the_parts_and_removes_their_files(site):
+    upload = site.multipart()
+    assert site.post(part(upload, "a"), rows(1)).status == 200
+    with site.begin_writing(f"{TABLE}/{part(upload, 'b')}") as running:
+        assert site.post(f"multipart_write/abort?upload_id={upload}").status == 200
+        assert site.files() == site.files_at_start
+        assert running.reply().status == 400
+    assert "aborted" in site.post(f"multipart_write/complete?upload_id={upload}").error
+
+
+def test_an_idle_multipart_upload_expires_and_a_busy_one_does_not(make_site):
+    site = make_site(multipart_expiry_ms=700, multipart_uploads=2)
+    busy = site.multipart()
+    with site.begin(f"{TABLE}/{part(busy, 'a')}", rows(2)[:100]) as slow:
+        idle = site.multipart()
+        assert site.post("multipart_write/create").status == 429
+        assert site.post(part(idle, "a"), rows(1)).status == 200
+        site.wait_until_clean()
+        assert "expired" in site.post(f"multipart_write/complete?upload_id={idle}").error
+        slow.send(chunk(rows(2)[100:]) + chunk(b""))
+        assert slow.reply().status == 200
+    assert site.post(f"multipart_write/complete?upload_id={busy}").status == 200
+    assert site.multipart()
+    site.check([2])
+
+
+@pytest.mark.parametrize("end", [Daemon.kill, Daemon.stop])
+def test_uploads_that_the_daemon_does_not_outlive_leave_no_files(site, end):
+    upload = site.multipart()
+    assert site.post(part(upload, "a"), rows(1)).status == 200
+    blobs = pa.record_batch([[1], lance.blob_array([payload(1)])], schema=SCHEMA)
+    with (
+        site.begin_writing(f"{TABLE}/insert/"),
+        site.begin("/v1/table/new/create/", ipc_stream(blobs, blobs)[:-1000]),
+    ):
+        wait_until(lambda: any("new.lance" in p.parts for p in site.files()), "it has a file")
+        end(site.daemon)
+    site.start()
+    site.wait_until_clean()
+    assert "restarted" in site.post(f"multipart_write/complete?upload_id={upload}").error
+    assert request(site.daemon, "GET", "/v1/table/").json() == {"tables": ["t"]}
+
+
+def test_a_waiting_upload_is_not_read_and_a_stalled_one_loses_its_turn(make_site):
+    site = make_site(uploads=1, upload_stall_ms=1500)
+    with (
+        site.begin(f"{TABLE}/insert/", rows(1)[:1000]) as stalled,
+        Connection(site.daemon) as waiting,
+    ):
+        wait_until(lambda: site.daemon.metrics()["uploads_running"] == 1, "it has its turn")
+        zeros = ipc_stream(pa.record_batch({"video": [bytes(30 * MIB)]}))
+        unsent = memoryview(encode("POST", f"{TABLE}/insert/", zeros))
+        waiting.socket.settimeout(0.2)
+        with pytest.raises(TimeoutError):
+            while unsent:
+                unsent = unsent[waiting.socket.send(unsent) :]
+        assert (reply := stalled.reply()).status == 408
+        assert "limits.upload_stall_ms" in reply.error
+        waiting.socket.settimeout(30)
+        waiting.send(unsent)
+        assert waiting.reply().json() == {"version": 2}
+
+
+def test_the_limits_on_disk_and_on_rows(make_site):
+    site = make_site(upload_spill="30MiB", upload_row_size="1MiB")
+
+    def blob_of(size, **options):
+        return ipc_stream(pa.record_batch({"video": [bytes(size)]}), **options)
+
+    def spilled():
+        return site.daemon.metrics()["upload_spill_used_bytes"]
+
+    reply = site.post("insert/", blob_of(31 * MIB, compression="zstd"))
+    assert (reply.status, "limits.upload_spill" in reply.error) == (413, True)
+    with site.begin(f"{TABLE}/insert/", blob_of(20 * MIB)[:-MIB]):
+        wait_until(lambda: spilled() > 18 * MIB, "the first holds the disk")
+        assert site.post("insert/", blob_of(20 * MIB, compression="lz4")).status == 429
+    wait_until(lambda: spilled() == 0, "the disk is given back")
+    for size in [2 * MIB, 20 * MIB]:
+        assert site.post("insert/", blob_of(size, compression="lz4")).status == 200
+    reply = site.post("insert/?mode=overwrite", blob_of(2 * MIB))
+    assert (reply.status, "limits.upload_row_size" in reply.error) == (413, True)
+
+
+def test_uploads_need_their_rights_and_belong_to_their_caller_and_table(tmp_path):
+    keys = Keys(tmp_path / "keys", ann="write:main/*", bob="write:main/t", eve="read:main/*")
+    for name in ["t", "other"]:
+        lance.write_dataset(SCHEMA.empty_table(), tmp_path / "root" / f"{name}.lance")
+    with Daemon(tmp_path / "root", config={"keys_file": str(keys.path)}) as daemon:
+
+        def post(who, route, body=None):
+            return request(daemon, "POST", f"/v1/table/{route}", body, keys.header(who))
+
+        upload = post("ann", "t/multipart_write/create").json()["upload_id"]
+        steps = [(part(upload, "a"), rows(1))]
+        steps += [
+            (f"multipart_write/{end}?upload_id={upload}", None) for end in ("complete", "abort")
+        ]
+        for route, body in steps:
+            assert "no such upload" in post("bob", f"t/{route}", body).error
+            assert "no such upload" in post("ann", f"other/{route}", body).error
+        steps += [("insert/", rows(1)), ("create/?mode=overwrite", rows(1)), ("drop/", None)]
+        steps += [("multipart_write/create", None), ("delete/", {"predicate": "true"})]
+        for route, body in steps:
+            assert post("eve", f"t/{route}", body).status == 403
+
+        manifest = next((tmp_path / "root" / "other.lance").rglob("*.manifest"))
+        theft = ipc_stream(pa.record_batch({"video": [{"uri": manifest.as_uri()}]}))
+        assert post("bob", "t/insert/", theft).status == 403
+        assert post("ann", "t/insert/", theft).json() == {"version": 2}
+
+
+def test_a_commit_whose_outcome_is_unknown_is_not_retried(minio):
+    schema = pa.schema([("id", pa.int64())])
+    root, options = f"s3://{minio.bucket}/unknown", minio.storage_options()
+    lance.write_dataset(schema.empty_table(), f"{root}/t.lance", storage_options=options)
+    config = {"s3": {"max_attempts": 1}}
+    with (
+        Proxy(minio.endpoint) as proxy,
+        Daemon(root, env=minio.environment(proxy.endpoint), config=config) as daemon,
+    ):
+        table = connect(daemon).open_table("t")
+        proxy.play(Fault("reset", key="manifest$", method="PUT"))
+        with pytest.raises(HttpError, match="may or may not have been committed") as failure:
+            table.add([{"id": 1}])
+        assert (failure.value.status_code, daemon.metrics()["uploads_total"]) == (422, 1)
+        proxy.play()
+        wait_until(lambda: table.count_rows() == 1, "the commit is carried through")

@@ -135,6 +135,20 @@ bool arrow_is_utf8(const struct arrow_array *array)
     return true;
 }
 
+uint8_t *arrow_visible_below(const struct arrow_array *array, const uint8_t *visible)
+{
+    if (visible == NULL && array->null_count == 0)
+        return NULL;
+    bool is_struct = array->type->kind == ARROW_STRUCT;
+    uint8_t *below = xcalloc((is_struct ? array->length : array->children[0]->length) / 8 + 1, 1);
+    for (size_t i = 0; i < array->length; i++) {
+        size_t first = is_struct ? i : arrow_offset(array, i);
+        if (arrow_is_visible(array, visible, i))
+            bits_set(below, first, is_struct ? 1 : arrow_offset(array, i + 1) - first);
+    }
+    return below;
+}
+
 /* A half has a sign, 5 bits of exponent and 10 of fraction. */
 enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00, HALF_ONE = 1 << 10 };
 

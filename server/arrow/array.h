@@ -54,6 +54,17 @@ static inline bool arrow_is_null(const struct arrow_array *array, size_t i)
     return array->validity != NULL ? !bit_get(array->validity, i) : array->null_count > 0;
 }
 
+/* Whether an element is neither null nor under a null, where it can be anything. `visible` has a
+ * bit for each element that is under none, and may be NULL if all are. */
+static inline bool arrow_is_visible(const struct arrow_array *array, const uint8_t *visible,
+                                    size_t i)
+{
+    return (visible == NULL || bit_get(visible, i)) && !arrow_is_null(array, i);
+}
+
+/* That bitmap for the children of a struct or a list. The caller frees it. */
+uint8_t *arrow_visible_below(const struct arrow_array *array, const uint8_t *visible);
+
 /* What the rest return for a null is safe to read, but means nothing. */
 
 static inline bool arrow_bool(const struct arrow_array *array, size_t i)

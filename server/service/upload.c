@@ -122,16 +122,22 @@ struct upload_part *upload_part_begin(struct upload *upload, const struct arrow_
     return part->writer != NULL ? part : NULL;
 }
 
+/* An object that a row names is missing or too short. A client must not take that for a missing
+ * table, or for a fault that will pass. Returns false. */
+static bool blame_input(struct status *status)
+{
+    if (status->code == STATUS_NOT_FOUND || status->code == STATUS_DATA_LOSS)
+        status->code = STATUS_FAILED_PRECONDITION;
+    return false;
+}
+
 bool upload_part_add(struct upload_part *part, const struct arrow_array *batch, int spool,
                      struct status *status)
 {
     struct arrow_array *fitted = conformer_apply(part->conformer, batch, status);
     bool ok = fitted != NULL && table_writer_add(part->writer, fitted, spool, status);
     arrow_array_unref(fitted);
-    /* What is missing is an object that a row names, not the client's table. */
-    if (!ok && status->code == STATUS_NOT_FOUND)
-        status->code = STATUS_FAILED_PRECONDITION;
-    return ok;
+    return ok || blame_input(status);
 }
 
 static void end_writing(struct upload_part *part)
@@ -148,7 +154,7 @@ bool upload_part_finish(struct upload_part *part, struct status *status)
     const struct lance_new_fragment *fragments;
     size_t count;
     if (!table_writer_finish(part->writer, &fragments, &count, status))
-        return false;
+        return blame_input(status);
     part->fragments = xcalloc(count + 1, sizeof *part->fragments);
     for (size_t i = 0; i < count; i++) {
         struct lance_new_fragment copy = fragments[i];

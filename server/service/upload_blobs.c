@@ -73,22 +73,25 @@ static bool plan_blob(struct blob_input *input, const struct arrow_field *field,
     return true;
 }
 
-/* The field of the table that a child of `type` goes to, or NULL. */
+/* The field of the table that a child of `type` goes to, or NULL. A map's key and value go by
+ * position. */
 static const struct arrow_field *counterpart(const struct arrow_type *type, size_t child,
-                                             const struct arrow_type *table)
+                                             const struct arrow_type *table, bool is_entry)
 {
-    if (type->kind == ARROW_DICTIONARY ||
-        (type->kind == ARROW_STRUCT) != (table->kind == ARROW_STRUCT))
+    bool is_struct = type->kind == ARROW_STRUCT;
+    if (type->kind == ARROW_DICTIONARY || is_struct != (table->kind == ARROW_STRUCT))
         return NULL;
-    return type->kind == ARROW_STRUCT ? arrow_type_child(table, type->children[child].name)
-                                      : table->children;
+    if (is_struct && !is_entry)
+        return arrow_type_child(table, type->children[child].name);
+    return child < table->child_count ? &table->children[child] : NULL;
 }
 
 /* Returns a reference to the field's type in the input shape. What does not match the table is left
  * for the conformer to refuse. */
 /* NOLINTNEXTLINE(misc-no-recursion): types nest at most ARROW_MAX_DEPTH deep */
 static const struct arrow_type *plan(struct blob_input *input, const struct arrow_field *field,
-                                     const struct arrow_field *table, struct status *status)
+                                     const struct arrow_field *table, bool is_entry,
+                                     struct status *status)
 {
     const struct arrow_type *type = field->type;
     if (table == NULL || !arrow_type_has_blob(table->type))
@@ -100,7 +103,8 @@ static const struct arrow_type *plan(struct blob_input *input, const struct arro
     for (size_t i = 0; ok && i < type->child_count; i++) {
         children[i] = type->children[i];
         children[i].type =
-            plan(input, &type->children[i], counterpart(type, i, table->type), status);
+            plan(input, &type->children[i], counterpart(type, i, table->type, is_entry),
+                 table->type->kind == ARROW_MAP, status);
         ok = children[i].type != NULL;
         has_changed |= children[i].type != type->children[i].type;
     }
@@ -195,8 +199,7 @@ struct conversion {
     const struct arrow_field *sent;
     const struct arrow_array *array;
     const struct arrow_type *type;
-    /* A bit for each element that is under no null. What is under one can be anything. */
-    const uint8_t *is_visible;
+    const uint8_t *is_visible; /* as for arrow_is_visible() */
     bool is_repeated;
 };
 
@@ -220,7 +223,7 @@ static bool fill_references(struct blob_input *input, const struct conversion *b
     struct members members = members_of(blobs);
     references->validity = xcalloc(bitmap_size(references->length) + 1, 1);
     for (size_t i = 0; i < references->length; i++) {
-        if (!bit_get(blobs->is_visible, i) || arrow_is_null(blobs->array, i)) {
+        if (!arrow_is_visible(blobs->array, blobs->is_visible, i)) {
             references->null_count++;
             for (size_t part = REFERENCE_LOCATION; part <= REFERENCE_SIZE; part++)
                 arrow_append_null(parts[part]);
@@ -268,21 +271,6 @@ static void *duplicate(const void *bytes, size_t size)
     return bytes != NULL ? memcpy(xmalloc(size + 1), bytes, size) : NULL;
 }
 
-/* The caller frees the result. */
-static uint8_t *visible_children(const struct conversion *parent)
-{
-    const struct arrow_array *array = parent->array;
-    bool is_struct = array->type->kind == ARROW_STRUCT;
-    uint8_t *bits = xcalloc(bitmap_size(array->children[0]->length) + 1, 1);
-    for (size_t i = 0; i < array->length; i++) {
-        if (!bit_get(parent->is_visible, i) || arrow_is_null(array, i))
-            continue;
-        size_t start = is_struct ? i : arrow_offset(array, i);
-        bits_set(bits, start, is_struct ? 1 : arrow_offset(array, i + 1) - start);
-    }
-    return bits;
-}
-
 /* NOLINTBEGIN(misc-no-recursion): types nest at most ARROW_MAX_DEPTH deep */
 
 static struct arrow_array *convert(struct blob_input *input, const struct conversion *conversion,
@@ -295,7 +283,7 @@ static bool convert_children(struct blob_input *input, const struct conversion *
     copy->null_count = array->null_count;
     copy->validity = duplicate(array->validity, bitmap_size(array->length));
     copy->offsets = duplicate(array->offsets, (array->length + 1) * array->type->width);
-    uint8_t *is_visible = visible_children(parent);
+    uint8_t *is_visible = arrow_visible_below(array, parent->is_visible);
     bool ok = true;
     for (size_t i = 0; ok && i < array->type->child_count; i++) {
         const struct conversion child = {&parent->sent->type->children[i], array->children[i],
@@ -331,13 +319,10 @@ bool blob_input_next(struct blob_input *input, struct arrow_array **batch, struc
         return false;
     if (slice == NULL)
         return true;
-    size_t size = bitmap_size(slice->length);
-    uint8_t *all = memset(xmalloc(size), 0xff, size);
-    const struct conversion rows = {ipc_reader_schema(input->reader), slice, input->schema.type,
-                                    all, false};
+    const struct conversion rows = {
+        .sent = ipc_reader_schema(input->reader), .array = slice, .type = input->schema.type};
     *batch = convert(input, &rows, status);
     input->rows += slice->length;
-    free(all);
     arrow_array_unref(slice);
     return *batch != NULL;
 }
@@ -349,7 +334,7 @@ struct blob_input *blob_input_new(struct ipc_reader *reader, const struct arrow_
     input->reader = reader;
     input->caller = caller;
     input->schema = *ipc_reader_schema(reader);
-    input->schema.type = plan(input, ipc_reader_schema(reader), table, status);
+    input->schema.type = plan(input, ipc_reader_schema(reader), table, false, status);
     if (input->schema.type == NULL) {
         blob_input_free(input);
         return NULL;

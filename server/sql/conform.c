@@ -202,26 +202,6 @@ void conformer_free(struct conformer *conformer)
 
 /* Applying. A NULL bitmap of visible elements means all of them. */
 
-static bool has_value(const struct arrow_array *array, const uint8_t *visible, size_t i)
-{
-    return (visible == NULL || bit_get(visible, i)) && !arrow_is_null(array, i);
-}
-
-/* Which elements of the array's children are visible. The caller frees it. */
-static uint8_t *visible_below(const struct arrow_array *array, const uint8_t *visible)
-{
-    if (visible == NULL && array->null_count == 0)
-        return NULL;
-    bool is_struct = array->type->kind == ARROW_STRUCT;
-    uint8_t *below = xcalloc((is_struct ? array->length : array->children[0]->length) / 8 + 1, 1);
-    for (size_t i = 0; i < array->length; i++) {
-        size_t first = is_struct ? i : arrow_offset(array, i);
-        if (has_value(array, visible, i))
-            bits_set(below, first, is_struct ? 1 : arrow_offset(array, i + 1) - first);
-    }
-    return below;
-}
-
 static bool check_nulls(const struct step *step, const struct arrow_array *array,
                         const uint8_t *visible, struct status *status)
 {
@@ -263,7 +243,7 @@ static struct arrow_array *convert_values(const struct step *step, const struct 
     bool ok = true;
     for (size_t i = 0; ok && i < array->length; i++) {
         size_t at = is_dictionary ? arrow_uint(array, i) : i;
-        if (!has_value(array, visible, i))
+        if (!arrow_is_visible(array, visible, i))
             arrow_append_null(builder);
         else if (!step->convert(values, at, type_plain(to), builder))
             ok = MISFIT(step, status, "%s of type %s does not fit the table's %s without loss",
@@ -298,7 +278,7 @@ static struct arrow_array *regroup(const struct step *step, const struct arrow_a
     bool ok = true;
     for (size_t i = 0; ok && i < array->length; i++) {
         size_t first = arrow_offset(array, i), count = arrow_offset(array, i + 1) - first;
-        if (!has_value(array, visible, i)) {
+        if (!arrow_is_visible(array, visible, i)) {
             arrow_append_null(builder);
         } else if (to->kind == ARROW_FIXED_LIST && count != to->list_size) {
             ok = MISFIT(step, status, "a list of %zu elements does not fit the table's %s", count,
@@ -328,7 +308,7 @@ static struct arrow_array *apply_to_struct(const struct step *step, const struct
                                            const uint8_t *visible, struct status *status)
 {
     const struct arrow_type *to = step->to->type;
-    uint8_t *below = visible_below(array, visible);
+    uint8_t *below = arrow_visible_below(array, visible);
     struct arrow_array *fitted = arrow_array_shell(to, array);
     for (size_t i = 0; fitted != NULL && i < to->child_count; i++) {
         const struct step *child = &step->children[i];
@@ -345,7 +325,7 @@ static struct arrow_array *apply_to_struct(const struct step *step, const struct
 static struct arrow_array *apply_to_list(const struct step *step, const struct arrow_array *array,
                                          const uint8_t *visible, struct status *status)
 {
-    uint8_t *below = visible_below(array, visible);
+    uint8_t *below = arrow_visible_below(array, visible);
     struct arrow_array *items = apply(step->children, array->children[0], below, status);
     free(below);
     if (items == NULL)

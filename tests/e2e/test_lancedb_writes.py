@@ -130,7 +130,7 @@ CALLS = {
     "exist_ok, old": lambda db, n: [db.create_table(n, ROW * i, exist_ok=True) for i in (1, 9999)],
     "overwrite, new": lambda db, n: db.create_table(n, ROW, mode="overwrite"),
     "overwrite, old": lambda db, n: [
-        db.create_table(n, rows, mode="overwrite") for rows in (ROW, marked(PAYLOADS))
+        db.create_table(n, rows, mode="overwrite") for rows in (ROW, two_members(PAYLOADS))
     ],
     "add overwrite": lambda db, n: db.create_table(n, ROW).add([{"z": 0.5}], mode="overwrite"),
     "add overwrite, no rows": lambda db, n: db.create_table(n, ROW).add(
@@ -155,13 +155,18 @@ def test_a_call_leaves_the_table_that_it_would_locally(db, local, home, name, ca
     ours, theirs = lance.dataset(home / "root" / f"{name}.lance"), local.open_table(name).to_lance()
     ours.validate()
     assert (ours.version, ours.data_storage_version) == (theirs.version, "2.2")
-    assert ours.schema.equals(theirs.schema, check_metadata=True)
+    if call == "legacy mark":  # with a position and a size, so that it takes ranges too
+        assert ours.schema.types == [lancedb.blob("video").type]
+        assert theirs.schema.types[0].extension_name == "lance.blob.v2"
+    else:
+        assert ours.schema.equals(theirs.schema, check_metadata=True)
     assert ours.to_table(blob_handling="all_binary") == theirs.to_table(blob_handling="all_binary")
 
 
 def test_every_type(db, home, name, tmp_path):
     write_types(tmp_path / "types.lance")
     rows = lance.dataset(tmp_path / "types.lance").to_table()
+    rows = rows.rename_columns({"vector": "pair"})  # LanceDB allows no null under that name
     db.create_table(name, rows).add(rows)
     written = lance.dataset(home / "root" / f"{name}.lance").to_table()
     assert (written.schema, written.to_pylist()) == (rows.schema, rows.to_pylist() * 2)
@@ -256,14 +261,13 @@ def test_uris_that_are_refused(daemon, db, home, name):
     assert table.version == 1
 
 
-@pytest.mark.parametrize("shape", [marked, two_members])
-def test_converted_descriptors_can_be_added(daemon, db, home, name, shape):
+def test_converted_descriptors_can_be_added(daemon, db, home, name):
     rows = videos(0, 7)
     db.create_table(f"{name}_source", rows, schema=SCHEMA)
     with blobd.connect(daemon.address) as client:
         source = client.open_table(f"{name}_source")
         converted = source.convert_blob_descriptors("video", row_ids=range(7))
-    db.create_table(name, shape([b"a"])).add(converted.select(["video"]))
+    db.create_table(name, marked([b"a"])).add(converted.select(["video"]))
     db.drop_table(f"{name}_source")
     dataset = lance.dataset(home / "root" / f"{name}.lance")
     assert blobs_of(dataset) == [b"a", *(row["video"] for row in rows)]

@@ -219,7 +219,7 @@ def test_uploads_that_the_daemon_does_not_outlive_leave_no_files(site, end):
     site.start()
     site.wait_until_clean()
     assert "restarted" in site.post(f"multipart_write/complete?upload_id={upload}").error
-    assert request(site.daemon, "GET", "/v1/table/").json() == {"tables": ["t"]}
+    wait_until(lambda: list(site.path.parent.iterdir()) == [site.path], "no directory is left")
 
 
 def test_a_waiting_upload_is_not_read_and_a_stalled_one_loses_its_turn(make_site):

@@ -177,6 +177,10 @@ class Connection(lancedb.remote.db.RemoteDBConnection):
     def open_table(self, *arguments: Any, **options: Any) -> Table:
         return self._blobd.adopt(super().open_table(*arguments, **options), Table)
 
+    @override
+    def create_table(self, *arguments: Any, **options: Any) -> Table:
+        return self._blobd.adopt(super().create_table(*arguments, **options), Table)
+
 
 class AsyncBranches(lancedb.table.AsyncBranches):
     _blobd: Server
@@ -203,3 +207,6 @@ class AsyncConnection(lancedb.db.AsyncConnection):
 
     async def open_table(self, *arguments: Any, **options: Any) -> AsyncTable:
         return self._blobd.adopt(await super().open_table(*arguments, **options), AsyncTable)
+
+    async def create_table(self, *arguments: Any, **options: Any) -> AsyncTable:
+        return self._blobd.adopt(await super().create_table(*arguments, **options), AsyncTable)

@@ -110,10 +110,15 @@ enum { VIEWS_AT_ONCE = 64 };
 bool node_views(const struct body *body, const struct node *node, uint64_t first, size_t count,
                 struct view *views, struct status *status);
 
-/* Adds to `*size` the memory that a range of elements needs, but may stop once that is over `most`,
- * which is at most 1 GiB. */
+struct gauge {
+    uint64_t size;
+    uint64_t most;      /* at most 1 GiB; measuring may stop once `size` is over it */
+    uint64_t allowance; /* of located bytes that are in memory but do not count */
+};
+
+/* Adds the memory that a range of elements needs. */
 bool node_measure(const struct body *body, const struct node *node, uint64_t first, uint64_t count,
-                  uint64_t most, uint64_t *size, struct status *status);
+                  struct gauge *gauge, struct status *status);
 
 /* slice.c */
 

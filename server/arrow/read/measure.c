@@ -78,34 +78,38 @@ bool node_views(const struct body *body, const struct node *node, uint64_t first
 }
 
 /* Adds without overflow: whatever is over the largest bound is as good as any other such size. */
-static void add(uint64_t *size, uint64_t count, uint64_t width)
+static void add(struct gauge *gauge, uint64_t count, uint64_t width)
 {
-    *size = min_u64(*size + min_u64(count, 2 * GIB) * width, 2 * GIB);
+    gauge->size = min_u64(gauge->size + min_u64(count, 2 * GIB) * width, 2 * GIB);
 }
 
 static void add_bytes(const struct node *node, const struct extent *extent, struct bounds bounds,
-                      uint64_t *size)
+                      struct gauge *gauge)
 {
-    if (!node->is_located || !extent->is_spooled)
-        add(size, bounds.end - bounds.start, 1);
+    uint64_t size = bounds.end - bounds.start;
+    if (node->is_located && extent->is_spooled)
+        return;
+    uint64_t allowed = node->is_located ? min_u64(size, gauge->allowance) : 0;
+    gauge->allowance -= allowed;
+    add(gauge, size - allowed, 1);
 }
 
 /* NOLINTBEGIN(misc-no-recursion): types nest at most ARROW_MAX_DEPTH deep */
 
 static bool measure_views(const struct body *body, const struct node *node, uint64_t first,
-                          uint64_t count, uint64_t most, uint64_t *size, struct status *status)
+                          uint64_t count, struct gauge *gauge, struct status *status)
 {
     struct view views[VIEWS_AT_ONCE];
-    for (uint64_t done = 0; done < count && *size <= most; done += VIEWS_AT_ONCE) {
+    for (uint64_t done = 0; done < count && gauge->size <= gauge->most; done += VIEWS_AT_ONCE) {
         size_t step = min_u64(count - done, VIEWS_AT_ONCE);
         if (!node_views(body, node, first + done, step, views, status))
             return false;
         for (const struct view *view = views; view < views + step; view++) {
             struct bounds bounds = view->bounds;
             if (view->extent != NULL)
-                add_bytes(node, view->extent, bounds, size);
+                add_bytes(node, view->extent, bounds, gauge);
             else if (!view->is_null && !node_measure(body, node->children, bounds.start,
-                                                     bounds.end - bounds.start, most, size, status))
+                                                     bounds.end - bounds.start, gauge, status))
                 return false;
         }
     }
@@ -113,32 +117,32 @@ static bool measure_views(const struct body *body, const struct node *node, uint
 }
 
 bool node_measure(const struct body *body, const struct node *node, uint64_t first, uint64_t count,
-                  uint64_t most, uint64_t *size, struct status *status)
+                  struct gauge *gauge, struct status *status)
 {
     const struct arrow_type *type = node->sent;
     struct bounds bounds;
     /* Even a null takes a byte here, which bounds the work as well as the memory. */
-    add(size, count, node->is_located ? LOCATED_WIDTH : max_u64(type->width, 1));
-    if (count == 0 || *size > most)
+    add(gauge, count, node->is_located ? LOCATED_WIDTH : max_u64(type->width, 1));
+    if (count == 0 || gauge->size > gauge->most)
         return true;
     if (node->is_view)
-        return measure_views(body, node, first, count, most, size, status);
+        return measure_views(body, node, first, count, gauge, status);
     switch (type->layout) {
     case ARROW_LAYOUT_BYTES:
         if (!node_bounds(body, node, first, count, &bounds, status))
             return false;
-        add_bytes(node, &node->values, bounds, size);
+        add_bytes(node, &node->values, bounds, gauge);
         return true;
     case ARROW_LAYOUT_LIST:
         return node_bounds(body, node, first, count, &bounds, status) &&
-               node_measure(body, node->children, bounds.start, bounds.end - bounds.start, most,
-                            size, status);
+               node_measure(body, node->children, bounds.start, bounds.end - bounds.start, gauge,
+                            status);
     case ARROW_LAYOUT_FIXED_LIST:
         return node_measure(body, node->children, first * type->list_size, count * type->list_size,
-                            most, size, status);
+                            gauge, status);
     case ARROW_LAYOUT_STRUCT:
         for (size_t i = 0; i < node->child_count; i++) {
-            if (!node_measure(body, &node->children[i], first, count, most, size, status))
+            if (!node_measure(body, &node->children[i], first, count, gauge, status))
                 return false;
         }
         return true;

@@ -241,10 +241,11 @@ static struct arrow_array *read_values(struct ipc_reader *reader, struct message
                                        struct node *node, struct status *status)
 {
     uint64_t table = flat_get_table(&message->flat, message->header, IPC_DICTIONARY_BATCH);
-    uint64_t rows, size = 0;
+    struct gauge gauge = {.most = reader->limits.piece};
+    uint64_t rows;
     if (!read_arrays(reader, message, table, node, 1, &rows, status) ||
-        !node_measure(&reader->body, node, 0, rows, reader->limits.piece, &size, status) ||
-        (size > reader->limits.piece && !too_large(reader, "a dictionary is", status)))
+        !node_measure(&reader->body, node, 0, rows, &gauge, status) ||
+        (gauge.size > gauge.most && !too_large(reader, "a dictionary is", status)))
         return NULL;
     return node_slice(&reader->body, node, 0, rows, status);
 }
@@ -305,11 +306,14 @@ static bool choose_rows(struct ipc_reader *reader, uint64_t *count, struct statu
 {
     for (;; reader->slice_rows = *count / 2) {
         *count = min_u64(reader->slice_rows, reader->root.length - reader->rows_sliced);
-        uint64_t size = 0, most = *count > 1 ? reader->limits.slice : reader->limits.piece;
-        if (!node_measure(&reader->body, &reader->root, reader->rows_sliced, *count, most, &size,
+        struct gauge gauge = {.most = reader->limits.slice};
+        if (*count == 1)
+            gauge =
+                (struct gauge){.most = reader->limits.piece, .allowance = reader->limits.memory};
+        if (!node_measure(&reader->body, &reader->root, reader->rows_sliced, *count, &gauge,
                           status))
             return false;
-        if (size <= most) {
+        if (gauge.size <= gauge.most) {
             reader->slice_rows = min_u64(2 * reader->slice_rows, MAX_SLICE_ROWS);
             return true;
         }

@@ -4,48 +4,7 @@
 
 #include "lance/page.h"
 #include "lance/pb.h"
-
-enum {
-    ENCODING_FLAT = 1,
-    ENCODING_VARIABLE = 2,
-    ENCODING_CONSTANT = 3,
-    ENCODING_FIXED_BITS = 4,
-    ENCODING_INLINE_BITS = 5,
-    ENCODING_FSST = 6,
-    ENCODING_DICTIONARY = 7,
-    ENCODING_RUNS = 8,
-    ENCODING_SPLIT = 9,
-    ENCODING_GENERAL = 10,
-    ENCODING_FIXED_LIST = 11,
-    ENCODING_PACKED_STRUCT = 12,
-    ENCODING_VARIABLE_STRUCT = 13,
-};
-/* Every encoding's message has its fields among these. */
-enum {
-    FLAT_BITS = 1,
-    FLAT_COMPRESSION = 2,
-    VARIABLE_OFFSETS = 1,
-    VARIABLE_COMPRESSION = 2,
-    CONSTANT_VALUE = 1,
-    BITS_UNPACKED = 1,
-    BITS_COMPRESSION = 2,
-    BITS_PACKED = 3,
-    FSST_SYMBOLS = 1,
-    FSST_VALUES = 2,
-    RUNS_VALUES = 1,
-    RUNS_LENGTHS = 2,
-    SPLIT_VALUES = 1,
-    GENERAL_COMPRESSION = 1,
-    GENERAL_VALUES = 3,
-    LIST_SIZE = 1,
-    LIST_ITEMS = 2,
-    LIST_HAS_VALIDITY = 3,
-    STRUCT_MEMBERS = 1,
-    STRUCT_VALUES = 2,
-    ENCODING_END = 4,
-};
-enum { COMPRESSION_SCHEME = 1, COMPRESSION_END };
-enum { MEMBER_ENCODING = 1, MEMBER_LENGTH_BITS = 3, MEMBER_END };
+#include "lance/wire/encoding.h"
 
 struct message {
     uint32_t kind;

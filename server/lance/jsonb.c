@@ -7,7 +7,7 @@
 
 #include "arrow/builder.h"
 #include "lance/arrays.h"
-#include "lance/jsonb_format.h"
+#include "lance/wire/jsonb.h"
 
 /* No byte becomes more than a \u escape. */
 enum { MAX_GROWTH = 6 };

@@ -3,16 +3,7 @@
 
 #include "lance/pager.h"
 #include "lance/pb.h"
-
-enum {
-    CONSTANT_LAYERS = 5,
-    CONSTANT_VALUE = 6,
-    CONSTANT_REPETITION = 7,
-    CONSTANT_DEFINITION = 8,
-    CONSTANT_REPETITION_COUNT = 9,
-    CONSTANT_DEFINITION_COUNT = 10,
-    CONSTANT_END,
-};
+#include "lance/wire/constant.h"
 
 struct constant {
     struct arrow_array *value; /* an array of one, or NULL */

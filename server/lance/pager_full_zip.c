@@ -2,16 +2,7 @@
 #include "lance/pager.h"
 #include "lance/pb.h"
 #include "lance/window.h"
-
-enum {
-    ZIP_REPETITION_BITS = 1,
-    ZIP_DEFINITION_BITS = 2,
-    ZIP_VALUE_BITS = 3,
-    ZIP_LENGTH_BITS = 4,
-    ZIP_VALUES = 7,
-    ZIP_LAYERS = 8,
-    ZIP_END,
-};
+#include "lance/wire/full_zip.h"
 
 enum { ROWS = 0, ROW_STARTS = 1 }; /* the page's buffers */
 enum { MAX_LEVEL_BITS = 16 };

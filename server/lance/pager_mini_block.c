@@ -4,20 +4,7 @@
 #include "lance/pager.h"
 #include "lance/pb.h"
 #include "lance/window.h"
-
-enum {
-    MINI_REPETITION = 1,
-    MINI_DEFINITION = 2,
-    MINI_VALUES = 3,
-    MINI_DICTIONARY = 4,
-    MINI_DICTIONARY_SIZE = 5,
-    MINI_LAYERS = 6,
-    MINI_BUFFER_COUNT = 7,
-    MINI_INDEX_DEPTH = 8,
-    MINI_VALUE_COUNT = 9,
-    MINI_LARGE_CHUNKS = 10,
-    MINI_END,
-};
+#include "lance/wire/mini_block.h"
 
 /* The page's buffers. An index of rows comes last, if there are lists. */
 enum { CHUNK_WORDS = 0, CHUNKS = 1, DICTIONARY = 2 };

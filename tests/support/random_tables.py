@@ -251,7 +251,9 @@ def writable_column(generator: Generator, name: str, scratch, counts: list[int])
             for table in [*tables, pa.concat_tables(tables[:2])]:
                 options = {"mode": "overwrite", "data_storage_version": generator.version}
                 lance.write_dataset(table, scratch, **options).to_table().validate(full=True)
-        except (OSError, ValueError):
-            continue
+        except BaseException as error:  # a panic in Lance is no Exception
+            if isinstance(error, (OSError, ValueError)) or type(error).__name__ == "PanicException":
+                continue
+            raise
         return field, arrays
     raise AssertionError("Lance refuses every column")

@@ -54,6 +54,19 @@ void lance_column_writer_clear(struct lance_column_writer *column)
     buffer_clear(&column->metadata);
     lance_levels_clear(&column->levels);
     arrow_builder_free(column->values);
+    lance_distinct_clear(&column->distinct);
+}
+
+bool lance_column_has_room(const struct lance_column_writer *column,
+                           const struct arrow_array *batch)
+{
+    const struct lance_column_plan *plan = column->plan;
+    if (plan->content != LANCE_CONTENT_DICTIONARY)
+        return true;
+    const struct arrow_array *array = batch;
+    for (size_t layer = plan->layer_count; layer-- > 0;)
+        array = array->children[plan->layers[layer].index];
+    return lance_distinct_has_room(&column->distinct, array);
 }
 
 size_t lance_column_rows_for(const struct lance_column_writer *column,
@@ -144,8 +157,10 @@ static bool add_values(struct lance_column_writer *column, const struct lance_sh
         arrow_append_nulls(column->values, rows.count);
         return true;
     }
-    if (content == LANCE_CONTENT_DICTIONARY)
+    if (content == LANCE_CONTENT_DICTIONARY) {
+        lance_distinct_add(&column->distinct, shreds->array);
         seed_dictionary(column, shreds->array->children[0]);
+    }
     bool is_as_given = content == LANCE_CONTENT_VALUES || content == LANCE_CONTENT_LEGACY_BLOB;
     if (!is_as_given && !add_elements(column, shreds, status))
         return false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arrow/builder.h"
+#include "lance/write/distinct.h"
 #include "lance/write/page.h"
 #include "lance/write/shred.h"
 
@@ -13,6 +14,7 @@ struct lance_column_writer {
     struct lance_levels levels;
     struct arrow_builder *values;
     size_t seeds; /* leading values that only put a dictionary in order, and belong to no row */
+    struct lance_distinct distinct;
 };
 
 /* Borrows the plan. */
@@ -20,6 +22,9 @@ void lance_column_writer_init(struct lance_column_writer *column,
                               const struct lance_column_plan *plan);
 void lance_column_writer_clear(struct lance_column_writer *column);
 
+/* False if the column's dictionaries and the batch's are too large together. */
+bool lance_column_has_room(const struct lance_column_writer *column,
+                           const struct arrow_array *batch);
 /* About how many rows of the batch take `size` bytes in this column. At least 1. */
 size_t lance_column_rows_for(const struct lance_column_writer *column,
                              const struct arrow_array *batch, size_t size);

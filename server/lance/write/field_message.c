@@ -3,18 +3,8 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "lance/wire/field.h"
 #include "lance/write/pb.h"
-
-enum {
-    FIELD_NAME = 2,
-    FIELD_ID = 3,
-    FIELD_PARENT_ID = 4,
-    FIELD_TYPE = 5,
-    FIELD_NULLABLE = 6,
-    FIELD_EXTENSION = 9,
-    FIELD_METADATA = 10,
-};
-enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
 
 void lance_put_metadata(struct buffer *out, uint32_t number, const struct arrow_pair *pairs,
                         size_t count)

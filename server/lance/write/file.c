@@ -5,11 +5,12 @@
 
 #include "base/alloc.h"
 #include "lance/blob_types.h"
+#include "lance/wire/field.h"
 #include "lance/write/column.h"
 #include "lance/write/field_message.h"
 #include "lance/write/pb.h"
 
-enum { DESCRIPTOR_SCHEMA = 1, DESCRIPTOR_ROWS = 2, SCHEMA_FIELDS = 1, SCHEMA_METADATA = 5 };
+enum { DESCRIPTOR_SCHEMA = 1, DESCRIPTOR_ROWS = 2 };
 
 #define DEFAULT_PAGE_SIZE (8 * MIB)
 #define DEFAULT_MEMORY (32 * MIB)
@@ -109,9 +110,23 @@ static bool make_room(struct lance_file_writer *writer, struct status *status)
     return true;
 }
 
+bool lance_file_writer_has_room(const struct lance_file_writer *writer,
+                                const struct arrow_array *batch)
+{
+    for (size_t i = 0; i < writer->plan.column_count; i++) {
+        if (!lance_column_has_room(&writer->columns[i], batch))
+            return false;
+    }
+    return true;
+}
+
 static bool add_to_column(struct lance_file_writer *writer, struct lance_column_writer *column,
                           const struct arrow_array *batch, struct status *status)
 {
+    if (!lance_column_has_room(column, batch))
+        return lance_cannot_hold(
+            column->plan->layers->path, column->plan->version,
+            "more distinct values in one file than the dictionary's indices can count", status);
     size_t page_size = writer->options.page_size;
     size_t step = lance_column_rows_for(column, batch, page_size / STEPS_PER_PAGE);
     for (size_t first = 0; first < batch->length; first += step) {

@@ -35,6 +35,11 @@ void lance_file_writer_free(struct lance_file_writer *writer);
 bool lance_file_writer_reserve(struct lance_file_writer *writer, uint64_t size, uint64_t *position,
                                struct status *status);
 
+/* False if the batch has to go to a new file, since Lance could not merge its dictionaries with
+ * those in this one. Its blobs may still be in any form. */
+bool lance_file_writer_has_room(const struct lance_file_writer *writer,
+                                const struct arrow_array *batch);
+
 /* `batch` has the type of the scanned schema, so a blob is a descriptor. A null blob is a null in
  * every file version. The writer holds a bounded amount back, to fill pages. */
 bool lance_file_writer_add(struct lance_file_writer *writer, const struct arrow_array *batch,

@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "lance/budget.h"
-#include "lance/jsonb_format.h"
+#include "lance/wire/jsonb.h"
 
 /* No byte of text becomes more than 8: "[]" in an array is an entry and a header. */
 enum { MAX_GROWTH = 8 };

@@ -1,19 +1,13 @@
 #include "lance/write/page.h"
 
 #include "lance/blob_types.h"
+#include "lance/wire/constant.h"
 #include "lance/write/bit_packing.h"
 #include "lance/write/dictionary.h"
 #include "lance/write/pb.h"
 #include "lance/write/values.h"
 
 enum { LAYOUT_CONSTANT = 2, LAYOUT_BLOB = 4, BLOB_INNER = 1, BLOB_LAYERS = 2 };
-enum {
-    CONSTANT_LAYERS = 5,
-    CONSTANT_REPETITION = 7,
-    CONSTANT_DEFINITION = 8,
-    CONSTANT_REPETITION_COUNT = 9,
-    CONSTANT_DEFINITION_COUNT = 10,
-};
 enum { LAYER_ITEM = 1, LAYER_NULLABLE_ITEM = 3 };
 /* By whether there are nulls, then by whether there are empty lists. */
 static const uint8_t LIST_LAYERS[2][2] = {{2, 5}, {4, 6}};

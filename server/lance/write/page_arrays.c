@@ -1,28 +1,10 @@
 /* Pages of file version 2.0: Arrow's own buffers, more or less, under a tree that names them. */
 #include "arrow/builder.h"
+#include "lance/wire/arrays.h"
 #include "lance/write/dictionary.h"
 #include "lance/write/page.h"
 #include "lance/write/pb.h"
 #include "lance/write/values.h"
-
-enum {
-    ARRAY_FLAT = 1,
-    ARRAY_NULLABLE = 2,
-    ARRAY_FIXED_LIST = 3,
-    ARRAY_LIST = 4,
-    ARRAY_STRUCT = 5,
-    ARRAY_BINARY = 6,
-    ARRAY_DICTIONARY = 7,
-    ARRAY_PACKED_STRUCT = 9,
-};
-enum { FLAT_BITS = 1, FLAT_BUFFER = 2, BUFFER_INDEX = 1 };
-enum { NULLABLE_NONE = 1, NULLABLE_SOME = 2, NULLABLE_ALL = 3 };
-enum { NONE_VALUES = 1, SOME_VALIDITY = 1, SOME_VALUES = 2 };
-enum { FIXED_LIST_SIZE = 1, FIXED_LIST_ITEMS = 2 };
-enum { LIST_ENDS = 1, LIST_NULL_MARK = 2, LIST_ITEM_COUNT = 3 };
-enum { BINARY_ENDS = 1, BINARY_BYTES = 2, BINARY_NULL_MARK = 3 };
-enum { DICTIONARY_INDICES = 1, DICTIONARY_VALUES = 2, DICTIONARY_SIZE = 3 };
-enum { PACKED_MEMBERS = 1, PACKED_BUFFER = 2 };
 
 /* A describe function appends the content of an encoding's message, or with a `number`, that field.
  * A put function also writes the buffers. */

@@ -1,21 +1,11 @@
 /* Large values, each after its levels. They go straight from their array to the file. */
+#include "lance/wire/full_zip.h"
 #include "lance/write/bit_packing.h"
 #include "lance/write/page.h"
 #include "lance/write/pb.h"
 #include "lance/write/values.h"
 
 enum { LAYOUT_FULL_ZIP = 3 };
-enum {
-    ZIP_REPETITION_BITS = 1,
-    ZIP_DEFINITION_BITS = 2,
-    ZIP_VALUE_BITS = 3,
-    ZIP_LENGTH_BITS = 4,
-    ZIP_ENTRY_COUNT = 5,
-    ZIP_VALUE_COUNT = 6,
-    ZIP_VALUES = 7,
-    ZIP_LAYERS = 8,
-};
-
 struct zip {
     struct lance_encoder *encoder;
     const struct lance_new_page *page;

@@ -1,23 +1,11 @@
 /* Small values, in chunks of a few kilobytes that each have their own levels. */
+#include "lance/wire/mini_block.h"
 #include "lance/write/bit_packing.h"
 #include "lance/write/page.h"
 #include "lance/write/pb.h"
 #include "lance/write/values.h"
 
 enum { LAYOUT_MINI_BLOCK = 1 };
-enum {
-    MINI_REPETITION = 1,
-    MINI_DEFINITION = 2,
-    MINI_VALUES = 3,
-    MINI_DICTIONARY = 4,
-    MINI_DICTIONARY_SIZE = 5,
-    MINI_LAYERS = 6,
-    MINI_BUFFER_COUNT = 7,
-    MINI_INDEX_DEPTH = 8,
-    MINI_VALUE_COUNT = 9,
-    MINI_LARGE_CHUNKS = 10,
-};
-
 /* The format allows 32 KiB, which leaves room for the header, padding and failed compression. */
 enum { MAX_CONTENT_SIZE = 31 * KIB, MAX_ENTRIES = 1 << 15, MAX_VALUES = 4096, MAX_BUFFERS = 16 };
 /* Taking one row reads a whole chunk. */

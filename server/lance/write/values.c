@@ -1,23 +1,7 @@
 #include "lance/write/values.h"
 
+#include "lance/wire/encoding.h"
 #include "lance/write/pb.h"
-
-enum {
-    ENCODING_FLAT = 1,
-    ENCODING_VARIABLE = 2,
-    ENCODING_CONSTANT = 3,
-    ENCODING_FIXED_BITS = 4,
-    ENCODING_INLINE_BITS = 5,
-    ENCODING_GENERAL = 10,
-    ENCODING_FIXED_LIST = 11,
-    ENCODING_PACKED_STRUCT = 12,
-    ENCODING_VARIABLE_STRUCT = 13,
-};
-enum { FLAT_BITS = 1, VARIABLE_OFFSETS = 1, BITS_UNPACKED = 1, BITS_PACKED = 3 };
-enum { GENERAL_COMPRESSION = 1, GENERAL_VALUES = 3, COMPRESSION_SCHEME = 1 };
-enum { LIST_SIZE = 1, LIST_ITEMS = 2, LIST_HAS_VALIDITY = 3 };
-enum { STRUCT_MEMBERS = 1, STRUCT_VALUES = 2 };
-enum { MEMBER_ENCODING = 1, MEMBER_BITS = 2, MEMBER_LENGTH_BITS = 3 };
 
 static uint64_t bits_of(const struct arrow_type *type)
 {

@@ -210,6 +210,11 @@ uint64_t new_files_data_size(const struct new_files *files)
     return files->file != NULL ? lance_file_writer_size(files->file) : 0;
 }
 
+bool new_files_has_room(const struct new_files *files, const struct arrow_array *batch)
+{
+    return files->file == NULL || lance_file_writer_has_room(files->file, batch);
+}
+
 /* The deepest directory brings those above it along. */
 static bool sync_names(const struct new_files *files, size_t file, struct status *status)
 {

@@ -26,6 +26,9 @@ bool new_files_add_rows(struct new_files *files, const struct arrow_array *descr
 /* Of the open fragment's data file; 0 if there is none. */
 uint64_t new_files_data_size(const struct new_files *files);
 
+/* False if the open fragment has to end before these rows, whose blobs may be in any form. */
+bool new_files_has_room(const struct new_files *files, const struct arrow_array *batch);
+
 /* Makes the open fragment, if there is one, durable. */
 bool new_files_end_fragment(struct new_files *files, struct status *status);
 /* Those that have ended. Borrowed. */

@@ -417,6 +417,35 @@ START_TEST(nulls_that_cannot_be_stored_are_refused)
 }
 END_TEST
 
+static struct arrow_array *counting_rows(const struct table *table, uint64_t first, size_t count)
+{
+    struct arrow_builder *rows = arrow_builder_new(table->arrow.scanned.type);
+    for (size_t i = 0; i < count; i++) {
+        arrow_append_int(arrow_builder_child(rows, 0), (int64_t)(first + i));
+        arrow_append_nested(rows);
+    }
+    return finish_rows(rows);
+}
+
+START_TEST(a_file_has_no_more_distinct_values_than_its_indices_count)
+{
+    struct table table = {0};
+    add_field(&table, 0, "dict:int64:int8:false", NULL);
+    REQUIRE_OK(&table, table_begin(&table, "2.2"));
+    for (uint64_t first = 0; first <= 28; first += 14) {
+        struct arrow_array *rows = counting_rows(&table, first, 100);
+        ck_assert(lance_file_writer_has_room(table.writer, rows));
+        REQUIRE_OK(&table, lance_file_writer_add(table.writer, rows, &table.status));
+        arrow_array_unref(rows);
+    }
+    struct arrow_array *rows = counting_rows(&table, 128, 1);
+    ck_assert(!lance_file_writer_has_room(table.writer, rows));
+    expect_failure(&table, rows,
+                   "column 'f0': Lance file version 2.2 cannot hold more distinct values in one "
+                   "file than the dictionary's indices can count");
+}
+END_TEST
+
 START_TEST(a_failed_write_is_reported)
 {
     struct table table = {.room = 100};
@@ -467,5 +496,6 @@ END_TEST
 
 UNIT_MAIN("lance file writer", random_tables_are_read_back, long_runs_of_empty_lists_are_read_back,
           a_row_that_fits_no_layout_is_refused, schemas_that_a_version_cannot_hold_are_refused,
-          nulls_that_cannot_be_stored_are_refused, a_failed_write_is_reported,
+          nulls_that_cannot_be_stored_are_refused,
+          a_file_has_no_more_distinct_values_than_its_indices_count, a_failed_write_is_reported,
           payloads_lie_aligned_among_the_pages, many_columns_share_the_memory)

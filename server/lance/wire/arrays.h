@@ -1,0 +1,45 @@
+/* The messages that describe pages of file version 2.0. */
+#pragma once
+
+enum {
+    ARRAY_FLAT = 1,
+    ARRAY_NULLABLE = 2,
+    ARRAY_FIXED_LIST = 3,
+    ARRAY_LIST = 4,
+    ARRAY_STRUCT = 5,
+    ARRAY_BINARY = 6,
+    ARRAY_DICTIONARY = 7,
+    ARRAY_FSST = 8,
+    ARRAY_PACKED_STRUCT = 9,
+};
+/* Every encoding's message has its fields among these. */
+enum {
+    FLAT_BITS = 1,
+    FLAT_BUFFER = 2,
+    FLAT_COMPRESSION = 3,
+    NULLABLE_NONE = 1,
+    NULLABLE_SOME = 2,
+    NULLABLE_ALL = 3,
+    NONE_VALUES = 1,
+    SOME_VALIDITY = 1,
+    SOME_VALUES = 2,
+    FIXED_LIST_SIZE = 1,
+    FIXED_LIST_ITEMS = 2,
+    LIST_ENDS = 1,
+    LIST_NULL_MARK = 2,
+    LIST_ITEM_COUNT = 3,
+    BINARY_ENDS = 1,
+    BINARY_BYTES = 2,
+    BINARY_NULL_MARK = 3,
+    DICTIONARY_INDICES = 1,
+    DICTIONARY_VALUES = 2,
+    DICTIONARY_SIZE = 3,
+    FSST_VALUES = 1,
+    FSST_SYMBOLS = 2,
+    PACKED_MEMBERS = 1,
+    PACKED_BUFFER = 2,
+    BUFFER_INDEX = 1,
+    BUFFER_KIND = 2,
+    COMPRESSION_SCHEME = 1,
+    ARRAY_END = 4,
+};

@@ -3,6 +3,7 @@ import signal
 import pytest
 
 from tests.support import SAMPLES
+from tests.support.blob_zoo import Zoo
 from tests.support.daemon import Daemon
 from tests.support.minio import Minio
 
@@ -21,3 +22,9 @@ def samples():
     """A daemon on the sample tables, which no test may change."""
     with Daemon(SAMPLES) as daemon:
         yield daemon
+
+
+@pytest.fixture(scope="session")
+def zoo(tmp_path_factory):
+    """No test may change its tables."""
+    return Zoo(tmp_path_factory.mktemp("zoo"))

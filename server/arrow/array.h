@@ -27,7 +27,7 @@ struct arrow_array *arrow_array_new(const struct arrow_type *type, size_t length
 struct arrow_array *arrow_batch_new(const struct arrow_type *type, size_t rows,
                                     struct arrow_array *const *columns);
 
-/* A struct or a list with the nulls and the offsets of `like`, whose layout `type` has, for its
+/* A struct with the nulls of `like`, or a list with the offsets too, of the same layout, for its
  * maker to give other children. */
 struct arrow_array *arrow_array_shell(const struct arrow_type *type,
                                       const struct arrow_array *like);

@@ -10,8 +10,8 @@
 #include "lance/manifest.h"
 #include "table/catalog.h"
 
-/* Four times what a local path can have. */
-enum { MAX_BLOB_LOCATION = 16384 };
+/* No path and no S3 key is longer. Percent-encoding can triple it. */
+enum { MAX_BLOB_LOCATION = 4096, MAX_BLOB_URI = 3 * MAX_BLOB_LOCATION };
 
 enum handle_form {
     HANDLE_STORED,  /* in a table. The tail is the descriptor's URI. */

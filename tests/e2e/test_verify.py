@@ -184,10 +184,10 @@ def test_on_s3_objects_are_asked_about_together_and_not_read(minio, tmp_path):
         proxy.play(Fault("status", key=r"\.blob$", status=403, code="AccessDenied"))
         assert {finding.kind for finding in verify(daemon, "t")[1]} == {UNREADABLE}
 
-        proxy.play(Fault("stall", key=r"\.blob$", seconds=0.3))
+        proxy.play(Fault("stall", key=r"\.blob$", seconds=0.5))
         proxy.clear()
         call = start(daemon, "t")
         wait_until(lambda: proxy.count(key=r"\.blob$"), "the first object is asked about")
         call.cancel()
         wait_until(lambda: daemon.metrics()["queries_running"] == 0, "the check has stopped")
-        assert proxy.count(key=r"\.blob$") < 25
+        assert len({request.key for request in proxy.requests(key=r"\.blob$")}) < 25

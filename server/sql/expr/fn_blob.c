@@ -100,8 +100,8 @@ static bool check_location(const struct call *call, const char *location)
 /* The location of a URI that may be ingested. It lives in the call's arena. */
 static bool admit(const struct call *call, struct slice uri, struct slice *admitted)
 {
-    if (uri.size == 0 || uri.size > MAX_BLOB_LOCATION || memchr(uri.data, '\0', uri.size) != NULL)
-        return CALL_FAIL(call, "a URI has from 1 to %d bytes, and no NUL", MAX_BLOB_LOCATION);
+    if (uri.size == 0 || uri.size > MAX_BLOB_URI || memchr(uri.data, '\0', uri.size) != NULL)
+        return CALL_FAIL(call, "a URI has from 1 to %d bytes, and no NUL", MAX_BLOB_URI);
     char *text = xstrndup((const char *)uri.data, uri.size);
     char *location = location_parse(text, NULL, call->status);
     struct value copy = {0};

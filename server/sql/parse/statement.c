@@ -21,6 +21,12 @@ static struct token after(const struct reader *reader, const struct token *token
     return token_at(reader->source, token->end);
 }
 
+/* There is no getting past an invalid token. */
+static bool is_last(const struct token *token)
+{
+    return token->kind == TOKEN_END || token->kind == TOKEN_INVALID;
+}
+
 static void advance(struct reader *reader)
 {
     reader->token = after(reader, &reader->token);
@@ -118,7 +124,7 @@ static bool read_columns(struct reader *reader, struct write_statement *out)
 {
     out->columns_location = reader->token.start;
     size_t most = 1;
-    for (struct token at = reader->token; at.kind != TOKEN_END && !token_is(&at, ")");
+    for (struct token at = reader->token; !is_last(&at) && !token_is(&at, ")");
          at = after(reader, &at))
         most += token_is(&at, ",");
     const char **names = sql_arena_alloc(reader->arena, most, sizeof *names, reader->status);
@@ -183,7 +189,7 @@ static void blame_trailing_clause(struct reader *reader)
                    {"with", "no", "WITH NO DATA"},
                    {"returning", NULL, "RETURNING"}};
     int64_t depth = 0;
-    for (advance(reader); reader->token.kind != TOKEN_END; advance(reader)) {
+    for (advance(reader); !is_last(&reader->token); advance(reader)) {
         depth += token_is(&reader->token, "(") - token_is(&reader->token, ")");
         for (size_t i = 0; depth <= 0 && i < COUNT_OF(CLAUSES); i++) {
             if (CLAUSES[i].second != NULL ? is_at_pair(reader, CLAUSES[i].first, CLAUSES[i].second)

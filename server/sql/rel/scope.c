@@ -1,4 +1,5 @@
 /* What the names in an expression mean. */
+#include "sql/parse/token.h"
 #include "sql/rel/planner.h"
 
 static struct scope *scope_of(struct expr_scope *base)
@@ -77,6 +78,10 @@ static bool find(const struct scope *scope, const struct column_name *name,
 
 static bool no_such_column(const struct scope *scope, const struct column_name *name)
 {
+    struct binder *binder = &scope->planner->binder;
+    struct token word = token_at(binder->source, max_int(name->location, 0));
+    if (scope->planner->run->is_write && token_is(&word, "default"))
+        return REFUSE(binder, name->location, "DEFAULT is not supported: write NULL");
     struct buffer known = {0};
     for (size_t i = 0; i < scope->columns.count && known.size < 400; i++) {
         const struct column *column = &scope->columns.items[i];
@@ -91,8 +96,8 @@ static bool no_such_column(const struct scope *scope, const struct column_name *
         buffer_append(&known, column->name, strlen(column->name));
     }
     buffer_append(&known, "", 1);
-    sql_error(scope->planner->binder.source, name->location, scope->planner->binder.status,
-              STATUS_INVALID_ARGUMENT, "no column named \"%.100s%s%.100s\"%.600s", name->parts[0],
+    sql_error(binder->source, name->location, binder->status, STATUS_INVALID_ARGUMENT,
+              "no column named \"%.100s%s%.100s\"%.600s", name->parts[0],
               name->count > 1 ? "." : "", name->count > 1 ? name->parts[1] : "",
               (const char *)known.data);
     buffer_clear(&known);

@@ -88,8 +88,11 @@ static void start_create(struct exchange *exchange, const struct arguments *argu
     const struct upload_stream_request request = {
         .write.mode = is_mode(arguments, "overwrite") ? WRITE_REPLACE : WRITE_CREATE,
         .may_exist = is_mode(arguments, "exist_ok")};
-    if (arguments->mode == NULL || is_mode(arguments, "create") ||
-        request.write.mode == WRITE_REPLACE || request.may_exist)
+    if (arguments->delimiter[0] != '\0' &&
+        strstr(arguments->table.table, arguments->delimiter) != NULL)
+        reply_refuse(exchange, 501, "blobd has no namespace but the root");
+    else if (arguments->mode == NULL || is_mode(arguments, "create") ||
+             request.write.mode == WRITE_REPLACE || request.may_exist)
         start_upload(exchange, arguments, request);
     else
         reply_refuse(exchange, 400, "the mode must be create, overwrite or exist_ok");

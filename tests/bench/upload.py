@@ -5,7 +5,6 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import lance
 import numpy as np
@@ -15,6 +14,7 @@ from lancedb.schema import blob_array
 from tests.bench import report
 from tests.support.daemon import Daemon
 from tests.support.lancedb_clients import connect
+from tests.support.minio import Minio
 
 MIB = 1 << 20
 TOTAL = 4096 * MIB
@@ -50,26 +50,40 @@ def peak_memory(daemon: Daemon, work: Callable[[], object]) -> int:
     return peak
 
 
-def measure(name: str, batches: list[pa.RecordBatch], parts: int) -> None:
+def measure(
+    name: str, batches: list[pa.RecordBatch], parts: int, minio: Minio | None = None
+) -> None:
     rows = pa.Table.from_batches(batches)
-    with tempfile.TemporaryDirectory(prefix="blobd-upload-") as root, Daemon(root) as daemon:
-        table = connect(daemon).create_table("t", schema=rows.schema)
-        start = time.monotonic()
-        peak = peak_memory(daemon, lambda: table.add(rows, write_parallelism=parts))
-        seconds = time.monotonic() - start
-        dataset = lance.dataset(Path(root) / "t.lance")
-        assert sum(blob["size"] for blob in dataset.to_table()["video"].to_pylist()) == TOTAL
-        memory = report.at_most(peak / MIB, TARGET_MIB, " MiB")
-        report.row(name, memory, f"{daemon.cpu_seconds():.1f}", f"{seconds:.1f}")
+    with tempfile.TemporaryDirectory(prefix="blobd-upload-") as directory:
+        root = f"s3://{minio.bucket}/upload" if minio else directory
+        with Daemon(root, env=minio and minio.environment()) as daemon:
+            table = connect(daemon).create_table("t", schema=rows.schema)
+            start = time.monotonic()
+            peak = peak_memory(daemon, lambda: table.add(rows, write_parallelism=parts))
+            seconds, cpu = time.monotonic() - start, daemon.cpu_seconds()
+        dataset = lance.dataset(
+            f"{root}/t.lance", storage_options=minio and minio.storage_options()
+        )
+        assert dataset.count_rows() == len(rows)
+        if "video" in rows.schema.names:
+            assert sum(blob["size"] for blob in dataset.to_table()["video"].to_pylist()) == TOTAL
+    report.row(name, report.at_most(peak / MIB, TARGET_MIB, " MiB"), f"{cpu:.1f}", f"{seconds:.1f}")
 
 
 def run() -> None:
-    report.heading("One 4 GiB add of random bytes, from Python LanceDB to a local root")
+    report.heading("One 4 GiB add of random bytes from Python LanceDB")
     report.header("Sent as", "Peak anonymous memory", "Daemon CPU, s", "Wall, s")
-    # The period is longer than LZ4 looks back, so nothing compresses.
-    content = np.tile(np.frombuffer(random.Random(0).randbytes(16 * MIB), np.uint8), 256)
-    batches = [blobs(piece, MIB) for piece in np.split(content, 512)]
-    measure("512 batches of 1 MiB blobs", batches, 1)
-    measure("the same in 4 parallel parts", batches, 4)
-    measure("one batch of 32 KiB blobs", [blobs(content, 32 << 10)], 1)
-    measure("one blob", [blobs(content, TOTAL)], 1)
+    with tempfile.TemporaryFile() as file:
+        # The period is longer than LZ4 looks back, so nothing compresses.
+        file.writelines([random.Random(0).randbytes(16 * MIB)] * 256)
+        file.flush()
+        content = np.memmap(file, mode="r")
+        batches = [blobs(piece, MIB) for piece in np.split(content, 512)]
+        measure("512 batches of 1 MiB blobs", batches, 1)
+        measure("the same in 4 parallel parts", batches, 4)
+        with Minio() as minio:
+            measure("the same, to S3", batches, 4, minio)
+        measure("one batch of 32 KiB blobs", [blobs(content, 32 << 10)], 1)
+        measure("one blob", [blobs(content, TOTAL)], 1)
+        numbers = pa.FixedSizeListArray.from_arrays(pa.array(content.view(np.int32)), 1024)
+        measure("one batch of 4 KiB lists, no blobs", [pa.record_batch({"codes": numbers})], 1)

@@ -182,7 +182,7 @@ def test_adding_to_a_table_with_legacy_blobs(db, home, name):
 
 def test_refusals_read_as_they_do_locally(db, local, name):
     for connection in [db, local]:
-        table = connection.create_table(name, videos(0, 2), schema=SCHEMA)
+        table = connection.create_table(name, schema=SCHEMA)
         with pytest.raises(ValueError, match="already exists"):
             connection.create_table(name, ROW)
         with pytest.raises(Exception, match="does not match"):
@@ -191,7 +191,7 @@ def test_refusals_read_as_they_do_locally(db, local, name):
             table.add([{"title": "no id"}])
         with pytest.raises(Exception, match="nope"):
             table.delete("nope = 1")
-        assert (table.version, table.count_rows()) == (1, 2)
+        assert (table.version, table.count_rows()) == (1, 0)
         connection.drop_table(name)
         with pytest.raises(Exception, match=name):
             connection.drop_table(name)
@@ -314,3 +314,9 @@ def test_a_write_on_a_branch_is_refused_and_leaves_main_alone(db, home, name):
         with pytest.raises(HttpError, match="branch"):
             write()
     assert db.open_table(name).version == 1
+
+
+def test_a_table_in_a_namespace_is_refused(db, home):
+    with pytest.raises(HttpError, match="no namespace"):
+        db.create_table("t", ROW, namespace_path=["space"])
+    assert list((home / "root").glob("space*")) == []

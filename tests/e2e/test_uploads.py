@@ -25,9 +25,15 @@ def payload(row: int) -> bytes:
     return random.Random(row).randbytes(200_000)
 
 
-def rows(*ids: int) -> bytes:
-    """A batch for each row, with plain binary for the blob, which gets a file of its own."""
-    return ipc_stream(*(pa.record_batch({"id": [i], "video": [payload(i)]}) for i in ids))
+def rows(*ids: int, marked: bool = False) -> bytes:
+    """A batch for each row. The blob, plain binary unless `marked`, gets a file of its own."""
+
+    def batch(row):
+        if marked:
+            return pa.record_batch([[row], lance.blob_array([payload(row)])], schema=SCHEMA)
+        return pa.record_batch({"id": [row], "video": [payload(row)]})
+
+    return ipc_stream(*map(batch, ids))
 
 
 def chunk(data: bytes) -> bytes:
@@ -64,10 +70,12 @@ class Site:
         connection.send(chunk(data))
         return connection
 
-    def begin_writing(self, path: str, row: int = 7) -> Connection:
+    def begin_writing(self, path: str) -> Connection:
         before = self.files()
-        connection = self.begin(path, rows(row, row + 1)[:-1000])
-        wait_until(lambda: self.files() - before, "the upload has written a file")
+        connection = self.begin(path, rows(7, 8, marked=True)[:-1000])
+        wait_until(
+            lambda: any(new.suffix == ".blob" for new in self.files() - before), "it has a file"
+        )
         return connection
 
     def multipart(self) -> str:
@@ -159,6 +167,27 @@ def test_concurrent_appends_all_commit(make_site):
     site.check(sorted(range(8), key=lambda i: versions[i]["version"]), version=9)
 
 
+@pytest.mark.parametrize(("mode", "status"), [("create", 400), ("exist_ok", 200)])
+def test_of_two_creations_the_first_to_end_wins(site, mode, status):
+    path = f"/v1/table/new/create/?mode={mode}"
+    with site.begin_writing(path) as slow:
+        assert request(site.daemon, "POST", path, rows(1, marked=True)).status == 200
+        slow.send(chunk(rows(7, 8, marked=True)[-1000:]) + chunk(b""))
+        assert slow.reply().status == status
+    created = site.path.with_name("new.lance")
+    assert lance.dataset(created).to_table()["id"].to_pylist() == [1]
+    assert len(list(created.rglob("*.blob"))) == 1
+
+
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+def test_an_upload_does_not_bring_a_dropped_table_back(site, mode):
+    with site.begin_writing(f"{TABLE}/insert/?mode={mode}") as slow:
+        assert site.post("drop/").status == 200
+        slow.send(chunk(rows(7, 8, marked=True)[-1000:]) + chunk(b""))
+        assert slow.reply().status in (400, 404, 409)
+    assert list(site.path.parent.iterdir()) == []
+
+
 def test_a_repeated_part_replaces_the_earlier_one(site):
     upload = site.multipart()
     complete = f"multipart_write/complete?upload_id={upload}"
@@ -209,12 +238,7 @@ def test_an_idle_multipart_upload_expires_and_a_busy_one_does_not(make_site):
 def test_uploads_that_the_daemon_does_not_outlive_leave_no_files(site, end):
     upload = site.multipart()
     assert site.post(part(upload, "a"), rows(1)).status == 200
-    blobs = pa.record_batch([[1], lance.blob_array([payload(1)])], schema=SCHEMA)
-    with (
-        site.begin_writing(f"{TABLE}/insert/"),
-        site.begin("/v1/table/new/create/", ipc_stream(blobs, blobs)[:-1000]),
-    ):
-        wait_until(lambda: any("new.lance" in p.parts for p in site.files()), "it has a file")
+    with site.begin_writing(f"{TABLE}/insert/"), site.begin_writing("/v1/table/new/create/"):
         end(site.daemon)
     site.start()
     site.wait_until_clean()

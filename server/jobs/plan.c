@@ -65,11 +65,16 @@ static struct snapshot *open_source(void *context, const struct table_ref *named
     return snapshot;
 }
 
-static bool may_ingest(void *context, const char *location, struct status *status)
+bool job_plan_may_read(const void *context, const char *location, struct status *status)
 {
     const struct job_plan *plan = context;
     const struct job_authority *authority = &plan->jobs->options.authority;
     return authority->may_ingest(authority->context, plan->record->owner, location, status);
+}
+
+static bool may_ingest(void *plan, const char *location, struct status *status)
+{
+    return job_plan_may_read(plan, location, status);
 }
 
 void job_plan_init(struct job_plan *plan, struct jobs *jobs, const struct job_record *record)

@@ -34,3 +34,6 @@ bool job_sources_are_unchanged(struct jobs *jobs, const struct job_record *recor
 
 /* Borrows from the record. */
 struct commit_label job_label(const struct job_record *record);
+
+/* Whether the owner of the plan that is `context` may have the bytes at a location. */
+bool job_plan_may_read(const void *context, const char *location, struct status *status);

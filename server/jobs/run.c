@@ -162,6 +162,7 @@ static bool write_rows(struct attempt *attempt, struct job_plan *plan, bool is_s
 {
     struct job *job = attempt->job;
     const struct job_limits limits = jobs_current_options(job->jobs).limits;
+    bool has_key = plan->record->owner[0] != '\0';
     const struct table_writer_options options = {.id = write_id_of(job),
                                                  .is_dry_run = is_survey,
                                                  .memory = limits.memory,
@@ -169,7 +170,9 @@ static bool write_rows(struct attempt *attempt, struct job_plan *plan, bool is_s
                                                  .file_bytes = limits.file_bytes,
                                                  .on_progress =
                                                      is_survey ? on_surveyed : on_written,
-                                                 .context = job};
+                                                 .context = job,
+                                                 .may_read = has_key ? job_plan_may_read : NULL,
+                                                 .may_read_context = plan};
     struct table_writer *writer = table_writer_new(attempt->target, &options, status);
     const struct lance_new_fragment *fragments;
     size_t count;

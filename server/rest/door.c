@@ -12,8 +12,8 @@
 static bool wants_input(const struct session *session)
 {
     const struct exchange *exchange = session->exchange;
-    return exchange == NULL ||
-           (exchange->request_state != REQUEST_ENDED && exchange->reply_state == REPLY_NOT_BEGUN);
+    return exchange == NULL || (!session->is_paused && exchange->request_state != REQUEST_ENDED &&
+                                exchange->reply_state == REPLY_NOT_BEGUN);
 }
 
 void session_update_reading(struct session *session)
@@ -26,7 +26,7 @@ void session_update_reading(struct session *session)
 /* What a callback returns: an early reply stops the parser for good. */
 static int go_on(const struct session *session)
 {
-    return wants_input(session) ? 0 : -1;
+    return wants_input(session) || session->is_paused ? 0 : -1;
 }
 
 static int on_message_begin(http_parser *parser)
@@ -118,6 +118,21 @@ static void parse_backlog(struct session *session)
     buffer_clear(backlog);
     session->backlog_parsed = 0;
     session_update_reading(session);
+}
+
+void session_pause(struct session *session)
+{
+    session->is_paused = true;
+    http_parser_pause(&session->parser, 1);
+}
+
+void session_resume(struct session *session)
+{
+    session->is_paused = false;
+    http_parser_pause(&session->parser, 0);
+    if (wants_input(session))
+        parse_backlog(session);
+    connection_wake(session->connection);
 }
 
 static bool receive(void *state, const uint8_t *data, size_t size)

@@ -130,6 +130,27 @@ static bool check_body_size(const struct exchange *exchange, uint64_t size, stru
                 "the body is larger than limits.request_size, which is %" PRIu64, limit);
 }
 
+static void ask_for_body(struct exchange *exchange)
+{
+    if (exchange->is_body_streamed)
+        exchange->route->start(exchange, &exchange->arguments);
+    if (!reply_has_begun(exchange) && exchange_header(exchange, "expect") != NULL &&
+        !exchange->is_http_1_0)
+        reply_continue(exchange);
+}
+
+/* To read a streamed body is the work, so it waits for its turn first. */
+static void on_turn_to_stream(struct ticket *ticket, const struct status *refusal)
+{
+    struct exchange *exchange = CONTAINER_OF(ticket, struct exchange, ticket);
+    if (refusal != NULL) {
+        reply_fail(exchange, refusal);
+    } else if (!reply_has_begun(exchange)) {
+        ask_for_body(exchange);
+        session_resume(exchange->session);
+    }
+}
+
 void receive_head_end(struct exchange *exchange, const http_parser *parser)
 {
     buffer_append(&exchange->head, "", 1);
@@ -157,11 +178,11 @@ void receive_head_end(struct exchange *exchange, const http_parser *parser)
         !arguments_read_parameters(&exchange->arguments, &target, exchange->route->options,
                                    &status))
         reply_fail(exchange, &status);
-    else if (exchange->is_body_streamed)
-        exchange->route->start(exchange, &exchange->arguments);
-    if (!reply_has_begun(exchange) && exchange_header(exchange, "expect") != NULL &&
-        !exchange->is_http_1_0)
-        reply_continue(exchange);
+    else if (exchange->is_body_streamed &&
+             !caller_admit(exchange->caller, &exchange->ticket, on_turn_to_stream))
+        session_pause(exchange->session);
+    else
+        ask_for_body(exchange);
 }
 
 void receive_body(struct exchange *exchange, const char *data, size_t size)
@@ -260,6 +281,6 @@ static void on_turn(struct ticket *ticket, const struct status *refusal)
 void receive_end(struct exchange *exchange)
 {
     exchange->request_state = REQUEST_ENDED;
-    if (caller_admit(exchange->caller, &exchange->ticket, on_turn))
+    if (exchange->is_body_streamed || caller_admit(exchange->caller, &exchange->ticket, on_turn))
         dispatch(exchange);
 }

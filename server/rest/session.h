@@ -24,6 +24,7 @@ struct session {
     struct output *output; /* while a reply is being produced */
     uint64_t requests;     /* that have been answered */
     uint64_t body_bytes;
+    bool is_paused;
     bool is_draining;
 };
 
@@ -72,6 +73,9 @@ struct exchange {
 
 /* Reads from the connection unless the backlog is full or the body is held. */
 void session_update_reading(struct session *session);
+/* From receive_head_end(): what follows the head waits in the backlog until session_resume(). */
+void session_pause(struct session *session);
+void session_resume(struct session *session);
 
 /* exchange.c */
 

@@ -49,7 +49,8 @@ static void describe_totals(const struct job_record *record, struct job_message 
     job->null_blobs = record->totals.blobs[PLACE_NULL];
 }
 
-static void job_message_init(struct job_message *message, const struct job_record *record)
+static void job_message_init(struct job_message *message, const struct caller *caller,
+                             const struct job_record *record)
 {
     Blobd__V1__Job *job = &message->job;
     blobd__v1__job__init(job);
@@ -69,9 +70,12 @@ static void job_message_init(struct job_message *message, const struct job_recor
     job->version = record->version;
     job->duplicate = record->is_duplicate != 0;
     job->error_code = (uint32_t)record->error_code;
+    struct status shown;
+    status_set(&shown, STATUS_OK, "%s", record->error);
+    caller_hide_locations(caller, shown.message);
     /* A string field must be UTF-8, and a message may quote anything. */
     job->error =
-        text_is_utf8(record->error) ? xstrdup(record->error) : text_printable(record->error);
+        text_is_utf8(shown.message) ? xstrdup(shown.message) : text_printable(shown.message);
     describe_sources(record, message);
     describe_totals(record, message);
 }
@@ -84,12 +88,12 @@ static void job_message_clear(struct job_message *message)
 }
 
 /* Returns whether the job is over. */
-static bool append_job(struct buffer *reply, struct job *job)
+static bool append_job(struct buffer *reply, const struct caller *caller, struct job *job)
 {
     struct job_record record;
     struct job_message message;
     job_describe(job, &record);
-    job_message_init(&message, &record);
+    job_message_init(&message, caller, &record);
     wire_append_message(reply, &message.job.base);
     bool is_over = job_state_is_over(record.state);
     job_message_clear(&message);
@@ -98,11 +102,11 @@ static bool append_job(struct buffer *reply, struct job *job)
 }
 
 /* Releases the job, and fails if there is none. */
-static bool answer_with(struct job *job, struct buffer *reply)
+static bool answer_with(struct job *job, const struct caller *caller, struct buffer *reply)
 {
     if (job == NULL)
         return false;
-    append_job(reply, job);
+    append_job(reply, caller, job);
     job_unref(job);
     return true;
 }
@@ -116,14 +120,14 @@ static bool submit_job(struct service *service, const struct caller *caller,
                                         .idempotency_key = message->idempotency_key,
                                         .fail_if_sources_change = message->fail_if_sources_change,
                                         .is_dry_run = message->dry_run};
-    return answer_with(service_submit_job(service, caller, &request, status), reply);
+    return answer_with(service_submit_job(service, caller, &request, status), caller, reply);
 }
 
 static bool get_job(struct service *service, const struct caller *caller,
                     const ProtobufCMessage *base, struct buffer *reply, struct status *status)
 {
     const Blobd__V1__GetJobRequest *request = (const void *)base;
-    return answer_with(service_find_job(service, caller, request->id, status), reply);
+    return answer_with(service_find_job(service, caller, request->id, status), caller, reply);
 }
 
 static bool cancel_job(struct service *service, const struct caller *caller,
@@ -132,7 +136,7 @@ static bool cancel_job(struct service *service, const struct caller *caller,
     const Blobd__V1__CancelJobRequest *request = (const void *)base;
     struct job *job = service_find_job(service, caller, request->id, status);
     bool is_asked = job != NULL && job_cancel(job, status);
-    return answer_with(job, reply) && is_asked;
+    return answer_with(job, caller, reply) && is_asked;
 }
 
 static bool list_jobs(struct service *service, const struct caller *caller,
@@ -149,7 +153,7 @@ static bool list_jobs(struct service *service, const struct caller *caller,
     response.jobs = xcalloc(list.count, sizeof(Blobd__V1__Job *));
     response.n_jobs = list.count;
     for (size_t i = 0; i < list.count; i++) {
-        job_message_init(&messages[i], &list.records[i]);
+        job_message_init(&messages[i], caller, &list.records[i]);
         response.jobs[i] = &messages[i].job;
     }
     wire_append_message(reply, &response.base);
@@ -181,7 +185,7 @@ static void proceed(void *state)
     if (!watch->has_news)
         return;
     watch->has_news = false;
-    if (append_job(call_reply(watch->call), watch->job))
+    if (append_job(call_reply(watch->call), call_caller(watch->call), watch->job))
         call_succeed(watch->call);
 }
 

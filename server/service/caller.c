@@ -91,6 +91,30 @@ static bool may_reach(const struct caller *caller, const char *location)
            (location != NULL && places_allow(caller->callers->places, location, may_read, caller));
 }
 
+static bool may_write(const void *caller, const char *database, const char *table)
+{
+    return caller_may(caller, RIGHT_WRITE, database, table);
+}
+
+bool caller_check_write(const struct caller *caller, const char *database, const char *table,
+                        struct status *status)
+{
+    if (!caller_check(caller, RIGHT_WRITE, database, table, status))
+        return false;
+    const struct places *places = caller->callers->places;
+    char *location = caller_has_key(caller)
+                         ? places_table_location(places, database_named(database), table)
+                         : NULL;
+    if (location == NULL)
+        return true;
+    char *followed = location_follow_links(location);
+    bool allowed = followed != NULL && places_allow(places, followed, may_write, caller);
+    free(followed);
+    free(location);
+    return allowed || FAIL(status, STATUS_PERMISSION_DENIED,
+                           "table '%s' is a link to a place that the key may not write", table);
+}
+
 bool caller_check_snapshot(const struct caller *caller, const struct snapshot *snapshot,
                            struct status *status)
 {

@@ -32,6 +32,10 @@ bool caller_may(const struct caller *caller, enum right right, const char *datab
 /* The same, failing with STATUS_PERMISSION_DENIED. */
 bool caller_check(const struct caller *caller, enum right right, const char *database,
                   const char *table, struct status *status);
+/* caller_check() for a write, which also needs that right on the table that this one is a link to.
+ * Blocks. */
+bool caller_check_write(const struct caller *caller, const char *database, const char *table,
+                        struct status *status);
 /* That the caller has a right on some table of the database, which need not exist. */
 bool caller_check_database(const struct caller *caller, const char *database,
                            struct status *status);

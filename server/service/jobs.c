@@ -26,7 +26,7 @@ static bool may_write(void *context, const char *owner, const char *database, co
 {
     struct service *service = context;
     const struct caller *caller = caller_named(service->callers, owner, status);
-    bool may = caller != NULL && caller_check(caller, RIGHT_WRITE, database, table, status);
+    bool may = caller != NULL && caller_check_write(caller, database, table, status);
     caller_unref(caller);
     return may;
 }

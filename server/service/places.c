@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "lance/names.h"
 #include "store/links.h"
+#include "table/branch.h"
 
 enum place_kind { PLACE_ROOT, PLACE_PREFIX, PLACE_STATE, PLACE_ENDPOINT };
 
@@ -65,6 +66,16 @@ void places_free(struct places *places)
     }
     free(places->each);
     free(places);
+}
+
+char *places_table_location(const struct places *places, const char *database, const char *table)
+{
+    for (size_t i = 0; name_is_valid(NAME_OF_TABLE, table) && i < places->count; i++) {
+        const struct place *place = &places->each[i];
+        if (place->kind == PLACE_ROOT && strcmp(place->database, database) == 0)
+            return xasprintf("%s/%s" LANCE_TABLE_SUFFIX, place->location, table);
+    }
+    return NULL;
 }
 
 static bool covers(const struct place *place, const char *location)

@@ -19,6 +19,9 @@ struct places_options {
 struct places *places_new(const struct places_options *options);
 void places_free(struct places *places);
 
+/* The caller frees it. NULL if there is no such database, or no table could have the name. */
+char *places_table_location(const struct places *places, const char *database, const char *table);
+
 /* A NULL table is the whole database, and a NULL database is every one. */
 typedef bool table_test(const void *context, const char *database, const char *table);
 

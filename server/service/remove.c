@@ -42,7 +42,7 @@ bool service_delete_rows(struct service *service, const struct caller *caller,
                          const struct table_ref *table, const char *predicate,
                          struct delete_result *result, struct status *status)
 {
-    if (!caller_check(caller, RIGHT_WRITE, table->database, table->table, status))
+    if (!caller_check_write(caller, table->database, table->table, status))
         return false;
     /* The count tells of the rows, which in a shallow clone may be another table's. */
     struct snapshot *readable = service_open_table(service, caller, table, status);
@@ -71,6 +71,6 @@ bool service_delete_rows(struct service *service, const struct caller *caller,
 bool service_drop_table(struct service *service, const struct caller *caller,
                         const struct table_ref *table, struct status *status)
 {
-    return caller_check(caller, RIGHT_WRITE, table->database, table->table, status) &&
+    return caller_check_write(caller, table->database, table->table, status) &&
            table_drop(service->env.catalog, table->database, table->table, status);
 }

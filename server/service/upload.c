@@ -34,7 +34,7 @@ struct upload_part {
 static struct table_target *open_target(struct service *service,
                                         const struct upload_request *request, struct status *status)
 {
-    if (!caller_check(request->caller, RIGHT_WRITE, request->database, request->table, status))
+    if (!caller_check_write(request->caller, request->database, request->table, status))
         return NULL;
     struct table_target *target =
         table_target_open(service->env.catalog, request->database, request->table, request->mode,
@@ -101,6 +101,11 @@ static struct conformer *conform_by_name(const struct arrow_field *columns,
     return conformer;
 }
 
+static bool may_read(const void *caller, const char *location, struct status *status)
+{
+    return caller_check_ingest(caller, location, status);
+}
+
 struct upload_part *upload_part_begin(struct upload *upload, const struct arrow_field *columns,
                                       const struct table_writer_options *options,
                                       struct status *status)
@@ -118,6 +123,8 @@ struct upload_part *upload_part_begin(struct upload *upload, const struct arrow_
     struct table_writer_options own = *options;
     own.id = upload->id;
     own.part = part->number;
+    own.may_read = caller_has_key(upload->caller) ? may_read : NULL;
+    own.may_read_context = upload->caller;
     part->writer = table_writer_new(upload->target, &own, status);
     return part->writer != NULL ? part : NULL;
 }

@@ -61,7 +61,7 @@ struct table_writer *table_writer_new(const struct table_target *target,
     struct table_writer *writer = NEW(struct table_writer);
     writer->target = target;
     writer->options = with_defaults(*options);
-    writer->sources = sources_new(target->catalog);
+    writer->sources = sources_new(target->catalog, &writer->options);
     const struct arrow_type *type = row_type(writer);
     writer->builders = xcalloc(type->child_count + 1, sizeof(struct arrow_builder *));
     for (size_t i = 0; i < type->child_count; i++)

@@ -33,6 +33,10 @@ struct table_writer_options {
      * bytes that are done so far. False, with a status, ends the write. */
     bool (*on_progress)(void *context, uint64_t rows, uint64_t blob_bytes, struct status *status);
     void *context;
+    /* Optional. Judges each local file that a blob is copied from, once it is open, and by where
+     * its links led. A check of the reference alone could be undone by changing a link. */
+    bool (*may_read)(const void *context, const char *location, struct status *status);
+    const void *may_read_context;
 };
 
 /* Borrows the target and copies the options. */

@@ -20,6 +20,7 @@ struct handle {
 
 struct sources {
     struct catalog *catalog;
+    const struct table_writer_options *options;
     struct hashmap by_location;
     struct list handles; /* least recently used first */
     char *origins[MAX_ORIGINS];
@@ -28,10 +29,11 @@ struct sources {
     size_t unsized_count;
 };
 
-struct sources *sources_new(struct catalog *catalog)
+struct sources *sources_new(struct catalog *catalog, const struct table_writer_options *options)
 {
     struct sources *sources = NEW(struct sources);
     sources->catalog = catalog;
+    sources->options = options;
     list_init(&sources->handles);
     return sources;
 }
@@ -61,6 +63,15 @@ static bool equals(const char *text, struct slice bytes)
     return strlen(text) == bytes.size && memcmp(text, bytes.data, bytes.size) == 0;
 }
 
+/* The stat fixes the handle to the file that is judged. */
+static bool may_read(const struct table_writer_options *options, struct object *object,
+                     struct status *status)
+{
+    return options->may_read == NULL || object_is_remote(object) ||
+           (object_stat(object, status) &&
+            options->may_read(options->may_read_context, object_followed_location(object), status));
+}
+
 static struct handle *add_handle(struct sources *sources, struct slice location, uint64_t hash,
                                  struct status *status)
 {
@@ -72,8 +83,10 @@ static struct handle *add_handle(struct sources *sources, struct slice location,
     char *text = xstrndup((const char *)location.data, location.size);
     struct object *object = storage_object(sources->catalog->storage, text, status);
     free(text);
-    if (object == NULL)
+    if (object == NULL || !may_read(sources->options, object, status)) {
+        object_unref(object);
         return NULL;
+    }
     if (sources->by_location.count == MAX_HANDLES)
         drop_oldest(sources);
     struct handle *handle = NEW(struct handle);

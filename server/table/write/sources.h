@@ -4,6 +4,7 @@
 
 #include "arrow/array.h"
 #include "table/write/transfer.h"
+#include "table/writer.h"
 
 struct sources;
 
@@ -14,7 +15,8 @@ struct input_blob {
     struct blob_source source; /* the size is that of any kind; the object is borrowed */
 };
 
-struct sources *sources_new(struct catalog *catalog);
+/* Borrows `options`. */
+struct sources *sources_new(struct catalog *catalog, const struct table_writer_options *options);
 /* After the transfer, which borrows origins. NULL is allowed. */
 void sources_free(struct sources *sources);
 

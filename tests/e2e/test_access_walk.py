@@ -1,0 +1,323 @@
+"""Every route and RPC, with no key, a wrong key, a key for another table, and the right one.
+
+They are found in the source, so one that is added fails here until it has a case.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import grpc
+import lance
+import pyarrow as pa
+import pytest
+
+from tests.support import REPOSITORY, lance_tables
+from tests.support.daemon import Daemon
+from tests.support.grpc_stubs import BlobServiceStub, pb
+from tests.support.keys import Keys
+from tests.support.lance_tables import Message
+from tests.support.raw_http import request
+
+BLOB = "/blobd.v1.BlobService/"
+FLIGHT = "/arrow.flight.protocol.FlightService/"
+HEALTH = "/grpc.health.v1.Health/"
+CANARY = "canary"  # in the name of each table that the stranger may not know of
+
+
+def registered(door: str, table: str, kind: str) -> list[str]:
+    """The initializer of each entry of a door's table, with macros of text written out."""
+    sources = "".join(path.read_text() for path in (REPOSITORY / "server" / door).glob("*.[ch]"))
+    names = re.findall(rf"&(\w+_{kind})\b", (REPOSITORY / "server" / door / table).read_text())
+    macros = dict(re.findall(r'#define (\w+)(?:\(name\))? (.*".*)', sources))
+    found = []
+    for name in names:
+        text = re.search(rf"\b{name} =\s*{{(.*?)}};", sources, re.DOTALL)[1]
+        while (longer := re.sub(r"\w+", lambda word: macros.get(word[0], word[0]), text)) != text:
+            text = longer
+        found.append(text)
+    return found
+
+
+def joined_literals(text: str) -> str:
+    return "".join(re.findall(r'"(.*?)"', text))
+
+
+ROUTES = {
+    joined_literals(text): "POST" if text.split()[0] == "true," else "GET"
+    for text in registered("rest", "routes.c", "route")
+}
+RPCS = [joined_literals(text) for text in registered("rpc", "methods.c", "method")]
+
+
+@dataclass
+class Case:
+    """`make` gives the request for a table: a body, or for a route a query string and a body.
+
+    `right` is the least that will do. "any" is for what names no table, and must not show one to
+    a stranger. "owner" is for what names an earlier call's work, which only its key can find.
+    """
+
+    right: str
+    make: Callable = lambda site, table: ("", {})
+
+
+def ipc() -> bytes:
+    rows = pa.table({"id": [7]})
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, rows.schema) as writer:
+        writer.write(rows)
+    return sink.getvalue().to_pybytes()
+
+
+def route(right, body=None, query=""):
+    return Case(right, lambda site, table: (query, body or {}))
+
+
+def of_upload(site, table):
+    if "absent" in table:
+        return "?upload_id=0", {}
+    path = f"/v1/table/{table}/multipart_write/create"
+    upload = request(site.daemon, "POST", path, None, site.keys.header("write")).json()["upload_id"]
+    path = f"/v1/table/{table}/insert?upload_id={upload}&upload_part_id=1"
+    assert request(site.daemon, "POST", path, ipc(), site.keys.header("write")).status == 200
+    return f"?upload_id={upload}", {}
+
+
+ROUTE_CASES = {
+    "v1/table": route("any"),
+    "v1/namespace/*/table/list": route("any"),
+    "v1/namespace/*/list": route("any"),
+    "v1/table/*/describe": route("read"),
+    "v1/table/*/version/list": route("read"),
+    "v1/table/*/tags/list": route("read"),
+    "v1/table/*/tags/version": route("read", {"tag": "first"}),
+    "v1/table/*/branches/list": route("read"),
+    "v1/table/*/query": route("read", {"k": 1}),
+    "v1/table/*/count_rows": route("read"),
+    "v1/table/*/blob/*/*/bytes": route("read"),
+    "v1/table/*/fetch_blobs": route("read", {"column": "blob", "row_ids": [0]}),
+    "v1/table/*/fetch_blob_ranges": route(
+        "read", {"column": "blob", "requests": [{"row_id": 0, "offset": 0, "length": 1}]}
+    ),
+    "v1/table/*/create": route("write", ipc(), "?mode=overwrite"),
+    "v1/table/*/insert": route("write", ipc()),
+    "v1/table/*/delete": route("write", {"predicate": "id = 0"}),
+    "v1/table/*/drop": route("write"),
+    "v1/table/*/multipart_write/create": route("write"),
+    "v1/table/*/multipart_write/complete": Case("write", of_upload),
+    "v1/table/*/multipart_write/abort": Case("write", of_upload),
+}
+
+
+def of_table(right, kind, **fields):
+    return Case(right, lambda site, table: kind(table=pb.TableRef(table=table), **fields))
+
+
+def nested(*numbers: int, value: bytes) -> bytes:
+    for number in reversed(numbers):
+        value = bytes(Message().put([number], value))
+    return value
+
+
+def flight_descriptor(command: str | bytes) -> bytes:
+    text = command.encode() if isinstance(command, str) else command
+    return bytes(Message().put([1], 2).put([2], text))
+
+
+def job_id(site, table):
+    if "absent" in table:
+        return "0" * 8 + "-0000" * 4 + "0" * 8
+    ask = pb.SubmitJobRequest(sql=f"INSERT INTO {table} (id) VALUES (7)", dry_run=True)
+    return site.stub.SubmitJob(ask, metadata=site.keys.header("write").items()).id
+
+
+def of_job(kind):
+    return Case("owner", lambda site, table: kind(id=job_id(site, table)))
+
+
+def flight_job(site, table):
+    kind = nested(1, value=b"type.googleapis.com/blobd.flight.Job")
+    return flight_descriptor(kind + nested(2, 1, value=job_id(site, table).encode()))
+
+
+def flight_cancel(site, table):
+    return nested(1, value=b"CancelFlightInfo") + nested(2, 1, 2, value=flight_job(site, table))
+
+
+def import_id(site, table):
+    if "absent" in table:
+        return "0" * 32
+    ask = pb.BeginImportRequest(table=f"{table}_new")
+    return site.stub.BeginImport(ask, metadata=site.keys.header("write").items()).id
+
+
+def of_import(kind, **fields):
+    return Case("owner", lambda site, table: kind(id=import_id(site, table), **fields))
+
+
+SELECT, INSERT = "SELECT id FROM {}", "INSERT INTO {} (id) VALUES (7)"
+FLIGHT_INFO = [
+    Case("read", lambda site, table: flight_descriptor(SELECT.format(table))),
+    Case("write", lambda site, table: flight_descriptor(INSERT.format(table))),
+    Case("owner", flight_job),
+]
+RPC_CASES = {
+    HEALTH + "Check": [],
+    HEALTH + "Watch": [],
+    BLOB + "GetStatus": [Case("any", lambda site, table: b"")],
+    BLOB + "ListTables": [Case("any", lambda site, table: b"")],
+    BLOB + "DescribeTable": [of_table("read", pb.DescribeTableRequest)],
+    BLOB + "ListVersions": [Case("read", lambda site, table: pb.ListVersionsRequest(table=table))],
+    BLOB + "GetBlobSizes": [of_table("read", pb.GetBlobSizesRequest, column="blob", rows=[0])],
+    BLOB + "ReadBlobs": [of_table("read", pb.ReadBlobsRequest, column="blob", rows=[0])],
+    BLOB + "WarmCache": [of_table("read", pb.WarmCacheRequest, column="blob")],
+    BLOB + "VerifyTable": [of_table("read", pb.VerifyTableRequest)],
+    BLOB + "ConvertBlobDescriptors": [
+        of_table("admin", pb.ConvertBlobDescriptorsRequest, column="blob")
+    ],
+    BLOB + "Query": [Case("read", lambda site, table: pb.QueryRequest(sql=SELECT.format(table)))],
+    BLOB + "SubmitJob": [
+        Case("write", lambda site, table: pb.SubmitJobRequest(sql=INSERT.format(table))),
+        Case("write", lambda site, table: pb.SubmitJobRequest(sql=f"CREATE TABLE {table}_new AS SELECT 1 AS id")),
+        Case("read", lambda site, table: pb.SubmitJobRequest(sql=f"CREATE OR REPLACE TABLE other AS {SELECT.format(table)}", dry_run=True)),
+    ],
+    BLOB + "ListJobs": [Case("any", lambda site, table: job_id(site, table) and b"")],
+    BLOB + "GetJob": [of_job(pb.GetJobRequest)],
+    BLOB + "WatchJob": [of_job(pb.WatchJobRequest)],
+    BLOB + "CancelJob": [of_job(pb.CancelJobRequest)],
+    BLOB + "BeginImport": [
+        Case("write", lambda site, table: pb.BeginImportRequest(table=f"{table}_new"))
+    ],
+    BLOB + "AppendImport": [of_import(pb.AppendImportRequest)],
+    BLOB + "FinishImport": [of_import(pb.FinishImportRequest)],
+    BLOB + "AbortImport": [of_import(pb.AbortImportRequest)],
+    FLIGHT + "GetFlightInfo": FLIGHT_INFO,
+    FLIGHT + "PollFlightInfo": FLIGHT_INFO,
+    FLIGHT + "DoGet": [
+        Case("read", lambda site, table: nested(1, 2, value=SELECT.format(table).encode())),
+        Case("write", lambda site, table: nested(1, 2, value=INSERT.format(table).encode())),
+    ],
+    FLIGHT + "DoAction": [Case("owner", flight_cancel)],
+}
+
+
+class Site:
+    def __init__(self, daemon, keys, channel):
+        self.daemon, self.keys, self.channel = daemon, keys, channel
+        self.stub = BlobServiceStub(channel)
+        self.count = 0
+
+    @cache  # noqa: B019
+    def table(self, number):
+        lance_tables.write(self.daemon.root / f"{CANARY}_{number}.lance", [b"x"]).tags.create("first", 1)
+        return f"{CANARY}_{number}"
+
+    def table_for(self, case):
+        """One that the case may change."""
+        self.count += case.right in ("write", "owner")
+        return self.table(self.count if case.right in ("write", "owner") else 0)
+
+    def versions(self):
+        return {path: lance.dataset(path).version for path in self.daemon.root.glob(f"*_{self.count}*.lance")}
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    keys = Keys(
+        tmp_path_factory.mktemp("keys") / "keys.json",
+        stranger=f"admin:main/other admin:elsewhere/{CANARY}*",
+        read=f"read:main/{CANARY}* write:main/other",
+        write=f"write:main/{CANARY}*",
+        peer=f"write:main/{CANARY}*",
+        admin="admin:main/*",
+    )
+    with (
+        Daemon(tmp_path_factory.mktemp("tables"), "--keys-file", keys.path) as daemon,
+        grpc.insecure_channel(daemon.address) as channel,
+    ):
+        yield Site(daemon, keys, channel)
+
+
+def walk(site, case, prepare):
+    """`prepare(table)` gives a function from headers to a code, as gRPC names it, and some text."""
+    table = site.table_for(case)
+    send = prepare(table)
+    before = site.versions()
+    for headers in {}, {"x-api-key": "blobd_" + "0" * 64}, {"authorization": "Bearer x"}:
+        assert send(headers)[0] == "UNAUTHENTICATED"
+
+    if case.right == "any":
+        code, text = send(site.keys.header("stranger"))
+        assert code == "OK" and CANARY not in text
+        return
+    absent = f"{CANARY}_absent"
+    code, text = send(site.keys.header("stranger"))
+    other_code, other_text = prepare(absent)(site.keys.header("stranger"))
+    assert code == other_code
+    if case.right == "owner":
+        assert code in ("NOT_FOUND", "FAILED_PRECONDITION") and CANARY not in text
+        assert send(site.keys.header("peer")) == (code, text)
+    else:
+        assert code == "PERMISSION_DENIED" and text.replace(table, absent) == other_text
+    weaker = {"write": "read", "admin": "write"}.get(case.right)
+    assert weaker is None or send(site.keys.header(weaker))[0] == "PERMISSION_DENIED"
+    assert site.versions() == before
+
+    secret = site.keys["write" if case.right == "owner" else case.right]
+    code, text = send({"authorization": f"Bearer {secret}"})
+    assert code == "OK", text
+    assert case.right == "admin" or str(site.daemon.root) not in text
+
+
+def test_every_route_and_rpc_has_a_case():
+    assert set(ROUTES) == set(ROUTE_CASES)
+    assert set(RPCS) == set(RPC_CASES)
+    declared = pb.DESCRIPTOR.services_by_name["BlobService"].methods
+    assert {BLOB + method.name for method in declared} <= set(RPCS)
+
+
+@pytest.mark.parametrize("pattern", ROUTES)
+def test_route(site, pattern):
+    codes = {200: "OK", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED"}
+    case = ROUTE_CASES[pattern]
+
+    def prepare(table):
+        query, body = case.make(site, table)
+        names = ["$"] if "namespace" in pattern else [table, "blob", 0]
+        path = "/" + pattern.replace("*", "{}").format(*names) + query
+
+        def send(headers):
+            method = ROUTES[pattern]
+            reply = request(site.daemon, method, path, body if method == "POST" else None, headers)
+            return codes.get(reply.status, reply.status), reply.body.decode("latin-1")
+
+        return send
+
+    walk(site, case, prepare)
+
+
+@pytest.mark.parametrize("path", RPCS)
+def test_rpc(site, path):
+    method = site.channel.unary_stream(path)
+    if path.startswith(HEALTH):
+        assert next(method(b"", timeout=30)) == b"\x08\x01"
+        return
+    assert RPC_CASES[path]
+    for case in RPC_CASES[path]:
+
+        def prepare(table, case=case):
+            message = case.make(site, table)
+            body = message if isinstance(message, bytes) else message.SerializeToString()
+
+            def send(headers):
+                try:
+                    replies = b"".join(method(body, metadata=headers.items(), timeout=60))
+                except grpc.RpcError as error:
+                    return error.code().name, error.details()
+                return "OK", replies.decode("latin-1")
+
+            return send
+
+        walk(site, case, prepare)

@@ -1,6 +1,7 @@
-"""What a key may read, whichever way it asks."""
+"""What a key may read and copy, whichever way it asks."""
 
 import shutil
+import threading
 
 import blobd
 import blobd.lancedb
@@ -12,6 +13,7 @@ from tests.support import lance_tables
 from tests.support.daemon import Daemon
 from tests.support.grpc_stubs import BlobServiceStub, pb
 from tests.support.keys import Keys
+from tests.support.lancedb_clients import ipc_stream
 from tests.support.raw_grpc import HEADERS, RawConnection
 from tests.support.raw_http import Connection, encode, request
 
@@ -37,6 +39,8 @@ def site(tmp_path_factory):
     hidden = sidecar(root / "secret.lance")
     (site / "raw.bin").write_bytes(RAW)
     (site / "link.bin").symlink_to(hidden)
+    (site / "way").symlink_to(root)
+    (site / "dangling.bin").symlink_to(root / "secret.lance" / "none")
     targets = [site / "raw.bin", sidecar(root / "open_a.lance"), hidden, site / "link.bin"]
     targets += [sidecar(site / "archive" / "open_a.lance")]
     lance_tables.write(
@@ -64,8 +68,8 @@ def site(tmp_path_factory):
 def keys(tmp_path_factory):
     return Keys(
         tmp_path_factory.mktemp("keys") / "keys.json",
-        reader="read:main/open_*",
-        wide="read:main/* write:arch*/open_a",
+        reader="read:main/open_* write:main/open_copy* write:main/open_alias",
+        wide="read:main/* write:main/open_copy* write:arch*/open_a",
         admin="admin:*/*",
     )
 
@@ -221,3 +225,110 @@ def test_only_an_admin_learns_where_tables_are(site, daemon, keys, clients):
     assert [f"{site}/main/open_damaged.lance" in text for text in messages("admin")] == [True] * 3
     for text in messages("wide"):
         assert "<main>/open_damaged.lance/data/" in text and str(site) not in text
+
+
+def copy(client, query):
+    client.submit(f"CREATE OR REPLACE TABLE open_copy AS {query}").wait()
+    return lance_tables.read_all(client.open_table("open_copy"))
+
+
+def upload(daemon, header, uri):
+    rows = ipc_stream(*lance_tables.rows([uri]).to_batches())
+    return request(daemon, "POST", "/v1/table/open_copy/create?mode=overwrite", rows, header)
+
+
+def test_an_ingested_uri_needs_the_table_that_it_lies_in(site, daemon, keys, clients):
+    hidden = sidecar(site / "tables" / "secret.lance").relative_to(site / "tables")
+    for uri, content in [
+        (f"{site}/raw.bin", RAW),
+        (sidecar(site / "main" / "open_a.lance").as_uri(), OPEN),
+        (f"{site}/main/{hidden}", SECRET),
+        (f"{site}/tables/{hidden}", SECRET),
+        (f"{site}/way/{hidden}", SECRET),
+        (f"{site}/main/open_a.lance/../{hidden}", SECRET),
+        (f"file://{site}/main/{hidden}".replace(".lance", "%2Elance"), SECRET),
+        (f"{site}/link.bin", SECRET),
+        (f"{site}/way/secret.lance/none", None),
+        (f"{site}/dangling.bin", None),
+    ]:
+        query = f"SELECT blob_from_uri('{uri}') AS blob"
+        name = "wide" if content == SECRET else "reader"
+        if content is not None:
+            assert copy(clients[name], query) == [content]
+            assert upload(daemon, keys.header(name), uri).status == 200
+        if content not in (RAW, OPEN):
+            assert "may not read" in denial(lambda: copy(clients["reader"], query))  # noqa: B023
+            assert upload(daemon, keys.header("reader"), uri).status == 403
+            size = f"SELECT blob_size(blob_from_uri('{uri}'))"
+            assert "may not read" in denial(lambda: clients["reader"].sql(size))  # noqa: B023
+
+
+def test_a_job_copies_only_the_external_blobs_that_its_key_may_read(clients):
+    query = "SELECT blob FROM open_external WHERE id "
+    assert copy(clients["reader"], query + "< 2") == [RAW, OPEN]
+    for row in 2, 3, 4:
+        assert "secret" not in denial(lambda: copy(clients["reader"], query + f"= {row}"))  # noqa: B023
+
+
+def test_a_link_that_changes_after_the_check_gains_nothing(site, daemon, keys, clients):
+    link, is_done = site / "changing.bin", threading.Event()
+    targets = [site / "raw.bin", sidecar(site / "tables" / "secret.lance")]
+    link.symlink_to(targets[0])
+
+    def change():
+        while not is_done.is_set():
+            targets.reverse()
+            link.with_suffix(".new").symlink_to(targets[0])
+            link.with_suffix(".new").replace(link)
+
+    changer = threading.Thread(target=change)
+    changer.start()
+    try:
+        replies = [upload(daemon, keys.header("reader"), str(link)) for _ in range(24)]
+    finally:
+        is_done.set()
+        changer.join()
+    for version in [reply.json()["version"] for reply in replies if reply.status == 200]:
+        table = clients["reader"].open_table("open_copy", version=version)
+        assert lance_tables.read_all(table) == [RAW]
+
+
+def test_a_link_does_not_make_a_table_writable(site, daemon, keys, clients):
+    header, rows = keys.header("reader"), ipc_stream(*lance_tables.rows([b"x"]).to_batches())
+    assert request(daemon, "POST", "/v1/table/open_alias/insert", rows, header).status == 403
+    assert request(daemon, "POST", "/v1/table/open_alias/drop", None, header).status == 403
+    denial(lambda: clients["reader"].submit("INSERT INTO open_alias SELECT * FROM open_a").wait())
+    assert lance.dataset(site / "tables" / "secret.lance").version == 1
+
+
+def test_a_failed_job_tells_only_an_admin_where_tables_are(site, daemon, keys, clients):
+    with pytest.raises(blobd.Error, match="<main>/open_damaged"):
+        copy(clients["reader"], "SELECT blob FROM open_damaged")
+    with grpc.insecure_channel(daemon.address) as channel:
+        jobs = {
+            name: BlobServiceStub(channel)
+            .ListJobs(pb.ListJobsRequest(), metadata=keys.header(name).items())
+            .jobs
+            for name in keys
+        }
+    assert jobs["reader"][0].id == jobs["admin"][0].id
+    assert jobs["reader"][0].id not in [job.id for job in jobs["wide"]]
+    assert str(site) in jobs["admin"][0].error and str(site) not in jobs["reader"][0].error
+
+
+def test_tables_on_s3_are_kept_apart_too(tmp_path, minio, keys):
+    tables, root = tmp_path / "tables", f"s3://{minio.bucket}/access/tables"
+    lance_tables.write(tables / "secret.lance", [SECRET])
+    lance_tables.write(tables / "open_damaged.lance", [OPEN])
+    sidecar(tables / "open_damaged.lance").unlink()
+    (tmp_path / "raw.bin").write_bytes(RAW)
+    prefix = minio.upload(tmp_path, "access")
+    config = {"keys_file": str(keys.path), "allowed_prefixes": [prefix]}
+    with Daemon(root, config=config, env=minio.environment()) as daemon:
+        client = blobd.connect(daemon.address, api_key=keys["reader"])
+        assert copy(client, f"SELECT blob_from_uri('{prefix}/raw.bin') AS blob") == [RAW]
+        hidden = sidecar(tables / "secret.lance").relative_to(tmp_path)
+        denial(lambda: copy(client, f"SELECT blob_from_uri('{prefix}/{hidden}') AS blob"))
+        with pytest.raises(blobd.DataLossError, match="<main>/open_damaged") as caught:
+            lance_tables.read_all(client.open_table("open_damaged"))
+        assert minio.bucket not in str(caught.value) and str(minio.port) not in str(caught.value)

@@ -6,10 +6,8 @@ They are found in the source, so one that is added fails here until it has a cas
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import grpc
-import lance
 import pyarrow as pa
 import pytest
 
@@ -18,6 +16,7 @@ from tests.support.daemon import Daemon
 from tests.support.grpc_stubs import BlobServiceStub, pb
 from tests.support.keys import Keys
 from tests.support.lance_tables import Message
+from tests.support.lancedb_clients import ipc_stream
 from tests.support.raw_http import request
 
 BLOB = "/blobd.v1.BlobService/"
@@ -63,12 +62,7 @@ class Case:
     make: Callable = lambda site, table: ("", {})
 
 
-def ipc() -> bytes:
-    rows = pa.table({"id": [7]})
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, rows.schema) as writer:
-        writer.write(rows)
-    return sink.getvalue().to_pybytes()
+ROWS = ipc_stream(pa.record_batch({"id": [7]}))
 
 
 def route(right, body=None, query=""):
@@ -81,7 +75,7 @@ def of_upload(site, table):
     path = f"/v1/table/{table}/multipart_write/create"
     upload = request(site.daemon, "POST", path, None, site.keys.header("write")).json()["upload_id"]
     path = f"/v1/table/{table}/insert?upload_id={upload}&upload_part_id=1"
-    assert request(site.daemon, "POST", path, ipc(), site.keys.header("write")).status == 200
+    assert request(site.daemon, "POST", path, ROWS, site.keys.header("write")).status == 200
     return f"?upload_id={upload}", {}
 
 
@@ -99,10 +93,10 @@ ROUTE_CASES = {
     "v1/table/*/blob/*/*/bytes": route("read"),
     "v1/table/*/fetch_blobs": route("read", {"column": "blob", "row_ids": [0]}),
     "v1/table/*/fetch_blob_ranges": route(
-        "read", {"column": "blob", "requests": [{"row_id": 0, "offset": 0, "length": 1}]}
+        "read", {"column": "blob", "ranges": [{"row_id": 0, "offset": 0, "length": 1}]}
     ),
-    "v1/table/*/create": route("write", ipc(), "?mode=overwrite"),
-    "v1/table/*/insert": route("write", ipc()),
+    "v1/table/*/create": route("write", ROWS, "?mode=overwrite"),
+    "v1/table/*/insert": route("write", ROWS),
     "v1/table/*/delete": route("write", {"predicate": "id = 0"}),
     "v1/table/*/drop": route("write"),
     "v1/table/*/multipart_write/create": route("write"),
@@ -180,8 +174,18 @@ RPC_CASES = {
     BLOB + "Query": [Case("read", lambda site, table: pb.QueryRequest(sql=SELECT.format(table)))],
     BLOB + "SubmitJob": [
         Case("write", lambda site, table: pb.SubmitJobRequest(sql=INSERT.format(table))),
-        Case("write", lambda site, table: pb.SubmitJobRequest(sql=f"CREATE TABLE {table}_new AS SELECT 1 AS id")),
-        Case("read", lambda site, table: pb.SubmitJobRequest(sql=f"CREATE OR REPLACE TABLE other AS {SELECT.format(table)}", dry_run=True)),
+        Case(
+            "write",
+            lambda site, table: pb.SubmitJobRequest(
+                sql=f"CREATE TABLE {table}_new AS SELECT 1 AS id"
+            ),
+        ),
+        Case(
+            "read",
+            lambda site, table: pb.SubmitJobRequest(
+                sql=f"CREATE OR REPLACE TABLE other AS {SELECT.format(table)}", dry_run=True
+            ),
+        ),
     ],
     BLOB + "ListJobs": [Case("any", lambda site, table: job_id(site, table) and b"")],
     BLOB + "GetJob": [of_job(pb.GetJobRequest)],
@@ -209,25 +213,29 @@ class Site:
         self.stub = BlobServiceStub(channel)
         self.count = 0
 
-    @cache  # noqa: B019
-    def table(self, number):
-        lance_tables.write(self.daemon.root / f"{CANARY}_{number}.lance", [b"x"]).tags.create("first", 1)
-        return f"{CANARY}_{number}"
-
     def table_for(self, case):
-        """One that the case may change."""
-        self.count += case.right in ("write", "owner")
-        return self.table(self.count if case.right in ("write", "owner") else 0)
+        """A new one, if the case may change it."""
+        self.count += 1
+        name = f"{CANARY}_{self.count if case.right in ('write', 'owner') else 0}"
+        path = self.daemon.root / f"{name}.lance"
+        if not path.exists():
+            lance_tables.write(path, [b"x"]).tags.create("first", 1)
+        return name
 
-    def versions(self):
-        return {path: lance.dataset(path).version for path in self.daemon.root.glob(f"*_{self.count}*.lance")}
+    def files(self, table):
+        """Of the table, and of the one that a case would make beside it."""
+        return {
+            path
+            for name in (table, f"{table}_new")
+            for path in (self.daemon.root / f"{name}.lance").rglob("*")
+        }
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     keys = Keys(
         tmp_path_factory.mktemp("keys") / "keys.json",
-        stranger=f"admin:main/other admin:elsewhere/{CANARY}*",
+        stranger=f"write:main/other admin:main/third admin:elsewhere/{CANARY}*",
         read=f"read:main/{CANARY}* write:main/other",
         write=f"write:main/{CANARY}*",
         peer=f"write:main/{CANARY}*",
@@ -244,7 +252,7 @@ def walk(site, case, prepare):
     """`prepare(table)` gives a function from headers to a code, as gRPC names it, and some text."""
     table = site.table_for(case)
     send = prepare(table)
-    before = site.versions()
+    before = site.files(table)
     for headers in {}, {"x-api-key": "blobd_" + "0" * 64}, {"authorization": "Bearer x"}:
         assert send(headers)[0] == "UNAUTHENTICATED"
 
@@ -263,7 +271,7 @@ def walk(site, case, prepare):
         assert code == "PERMISSION_DENIED" and text.replace(table, absent) == other_text
     weaker = {"write": "read", "admin": "write"}.get(case.right)
     assert weaker is None or send(site.keys.header(weaker))[0] == "PERMISSION_DENIED"
-    assert site.versions() == before
+    assert site.files(table) == before
 
     secret = site.keys["write" if case.right == "owner" else case.right]
     code, text = send({"authorization": f"Bearer {secret}"})

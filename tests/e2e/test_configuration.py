@@ -224,9 +224,7 @@ def test_limits_reload_all_or_nothing(tmp_path):
             action()
 
         said = daemon.reload({"limits": limits, "io_memory": 8 << 20, "cache_memory": 0})
-        assert [line for line in said.splitlines() if "restart" in line][0].endswith(
-            "cache_memory has changed, but takes effect only after a restart"
-        )
+        assert "cache_memory has changed, but takes effect only after a restart" in said
         assert said.count("restart") == 1
         for name, action in actions.items():
             with pytest.raises(blobd.Error, match=name):

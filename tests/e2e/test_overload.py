@@ -7,10 +7,11 @@ import blobd
 import grpc
 import pytest
 
-from tests.support import SAMPLES
+from tests.support import lance_tables
 from tests.support.daemon import Daemon, wait_until
 from tests.support.grpc_stubs import BlobServiceStub, pb
 from tests.support.keys import Keys
+from tests.support.lancedb_clients import ipc_stream
 from tests.support.raw_grpc import HEADERS, RawConnection, read_request
 from tests.support.raw_http import Connection, encode, request
 
@@ -20,12 +21,14 @@ LIMITS = {"calls": 3, "calls_per_key": 1}
 @pytest.fixture(scope="module")
 def keys(tmp_path_factory):
     path = tmp_path_factory.mktemp("keys") / "keys.json"
-    return Keys(path, one="read:*/*", two="read:*/* --max-calls 2", admin="admin:*/*")
+    return Keys(path, one="write:*/*", two="read:*/* --max-calls 2", admin="admin:*/*")
 
 
 @pytest.fixture(scope="module")
-def daemon(keys):
-    with Daemon(SAMPLES, "--keys-file", keys.path) as daemon:
+def daemon(tmp_path_factory, keys):
+    root = tmp_path_factory.mktemp("tables")
+    lance_tables.write(root / "t.lance", [b"x"])
+    with Daemon(root, "--keys-file", keys.path) as daemon:
         yield daemon
 
 
@@ -45,7 +48,7 @@ def waiting(daemon, keys):
 def holding(daemon, *headers):
     with RawConnection(daemon.port, window=0) as connection:
         for header in headers:
-            connection.call(read_request("videos", "video", [(0, 0, 1)]), header)
+            connection.call(read_request("t", "blob", [(0, 0, 1)]), header)
             while connection.receive()[0] != HEADERS:
                 pass
         yield
@@ -90,3 +93,26 @@ def test_a_waiting_call_starts_when_there_is_room(daemon, keys, waiting):
             waiting(1)
             daemon.reload({})
             assert late.result().status == 200
+
+
+def test_an_upload_waits_before_its_body_is_read(daemon, keys, waiting):
+    rows = ipc_stream(*lance_tables.rows([b"y" * 300_000]).to_batches())
+    path, header = "/v1/table/t/insert", keys.header("one")
+    daemon.reload({"limits": LIMITS | {"call_wait_ms": 20}})
+    with holding(daemon, header):
+        assert request(daemon, "POST", path, rows, header).status == 429
+
+    daemon.reload({"limits": LIMITS | {"call_wait_ms": 60000}})
+    with ThreadPoolExecutor() as pool, Connection(daemon) as polite:
+        with holding(daemon, header):
+            eager = pool.submit(request, daemon, "POST", path, rows, header)
+            empty = pool.submit(request, daemon, "POST", path, None, header)
+            waiting(2)
+            expecting = header | {"Expect": "100-continue", "Content-Length": len(rows)}
+            polite.send(encode("POST", path, headers=expecting))
+            waiting(3)
+        assert (eager.result().json(), empty.result().status) == ({"version": 2}, 400)
+        assert polite.head().status == 100
+        polite.send(rows)
+        assert polite.reply().json() == {"version": 3}
+        assert polite.request("GET", "/v1/table/", headers=header).status == 200

@@ -373,6 +373,12 @@ def test_refusals_name_the_clause_and_point_at_it(shop, marked, code, words):
     assert f"(line 1, column {marked.index('^') + 1})" in message
 
 
+def test_a_new_table_needs_names_that_lance_takes(shop):
+    for columns, name in [("1 AS a, 2 AS a", "a"), ("_rowid", "_rowid"), ('1 AS "a.b"', "a.b")]:
+        code, message = shop.refusal(f"CREATE TABLE never AS SELECT {columns} FROM zoo.v2")
+        assert (code, f"'{name}'" in message) == (INVALID, True), message
+
+
 def test_a_query_does_not_write(shop):
     for sql in [
         "INSERT OVERWRITE t SELECT 1",
@@ -427,6 +433,7 @@ def strict(shop):
         ("at", pa.timestamp("s", "UTC")),
         ("vector", pa.list_(pa.float32(), 2)),
         ("point", POINT),
+        ("json", pa.json_()),
         lance.blob_field("blob"),
     )
 
@@ -439,7 +446,10 @@ def strict(shop):
         ("(real) VALUES (1)", "column 'id': it is missing"),
         ("(id, id) VALUES (1, 1)", "column 'id': it is given twice"),
         ("(id, nope) VALUES (1, 1)", "no column 'nope'"),
-        ("VALUES (1, NULL, NULL, NULL, NULL, NULL, NULL, 1)", "more columns than the table's 7"),
+        (
+            "VALUES (1, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1)",
+            "more columns than the table's 8",
+        ),
         ("(id, bytes) SELECT id, blob FROM zoo.v2", "column 'bytes': blob does not fit"),
         ("(id, blob) VALUES (1, '/a/path')", "column 'blob': string does not fit"),
         (
@@ -464,6 +474,7 @@ def test_a_type_that_cannot_fit_is_refused_at_once(shop, strict, rest, words):
         ("(id) VALUES (1), (128)", "column 'id': the value 128 of type int64 does not fit"),
         ("(id) VALUES (1), (NULL)", "column 'id': it may not be null"),
         ("(id, real) VALUES (1, 0.1)", "column 'real': the value 0.1 of type double"),
+        ("(id, json) VALUES (1, '{')", "column 'json'"),
         ("(id, vector) VALUES (1, [1, 2, 3])", "column 'vector': a list of 3 elements"),
         ("(id, point) VALUES (1, named_struct('x', 1.5))", "column 'point.x': the value 1.5"),
     ],

@@ -39,8 +39,24 @@ def sql(daemon, text: str) -> pa.Table:
     return result
 
 
+def null_markers_to_nulls(table: pa.Table) -> pa.Table:
+    """Lance's scans show a null blob of file version 2.0 as a descriptor, and SQL as a null."""
+
+    def fix(value):
+        if value == {"position": 1, "size": 0}:
+            return None
+        return {key: fix(part) for key, part in value.items()} if isinstance(value, dict) else value
+
+    for i, field in enumerate(table.schema):
+        if "struct<position: uint64, size: uint64>" in str(field.type):
+            values = pa.array(list(map(fix, table[i].to_pylist())), field.type)
+            table = table.set_column(i, field, values)
+    return table
+
+
 def assert_scans_agree(daemon, name: str = "t") -> None:
     expected = lance.dataset(daemon.root / f"{name}.lance").to_table(with_row_id=True)
+    expected = null_markers_to_nulls(expected)
     assert_equal(sql(daemon, f"SELECT *, _rowid FROM {name}"), expected)
 
     rng = random.Random(len(expected))

@@ -102,8 +102,8 @@ def test_conditions_choose_between_kinds_of_blob_and_binary_values(zoo, shop):
     old, new = zoo.blobs["legacy20"], zoo.blobs["managed"]
     both = "FROM zoo.legacy20 a JOIN zoo.managed b USING (id) ORDER BY a.id"
     shop.check(
-        f"SELECT CASE a.id % 4 WHEN 0 THEN a.blob WHEN 1 THEN b.blob WHEN 2 THEN X'00FF' END AS blob"
-        f" {both}",
+        f"SELECT CASE a.id % 4 WHEN 0 THEN a.blob WHEN 1 THEN b.blob WHEN 2 THEN X'00FF' END"
+        f" AS blob {both}",
         [[old[i], new[i], b"\0\xff", None][i % 4] for i in range(40)],
     )
     shop.check(
@@ -304,7 +304,7 @@ def test_the_forms_of_a_statement(zoo, shop):
     name = shop.empty(("id", pa.int32()), ("Values", pa.string()), lance.blob_field("blob"))
     for statement in [
         f"INSERT INTO {name} VALUES (0, 'dropped', X'00')",
-        f"-- a comment\ninsert overwrite table MAIN.{name} VALUES (1, 'a', X'01'), (2, NULL, NULL);",
+        f"-- new\ninsert overwrite table MAIN.{name} VALUES (1, 'a', X'01'), (2, NULL, NULL);",
         f"INSERT INTO {name} (blob, id) VALUES (X'', 3), (blob_from_uri('{zoo.file}', 0, 2), 4)",
         f"INSERT INTO \"{name}\" (`Values`) (SELECT 'b')",
         f"INSERT INTO {name} WITH w AS (SELECT 5 AS i) SELECT i, NULL, NULL FROM w",

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import tempfile
 import uuid
 from datetime import timedelta
 
@@ -501,3 +502,40 @@ def test_fragments_roll_over_and_copy_their_repeats_from_each_other(own_world, p
     assert read == len(values[1]) + (len(values[0]) if place == "main" else 0)
     world.remove(source)
     world.maintain(target, [values[i] for i in picks])
+
+
+def test_a_failed_jobs_many_files_are_removed_in_batches(world):
+    values = [b"%d" % i for i in range(1100)]
+    source = world.create("main", table_of(values))
+    target = world.create("s3", table_of([], inline_size_threshold=0, dedicated_size_threshold=1))
+    before = world.sizes(target)
+    world.proxy.play(
+        Fault("status", method="PUT", key=r"\.lance$", status=403, code="AccessDenied")
+    )
+    job = world.jobs.wait(world.jobs.submit(f"INSERT INTO {target} SELECT * FROM {source}"))
+    assert job.state == pb.JOB_STATE_FAILED
+    wait_until(lambda: world.sizes(target) == before, "the job's files are gone")
+    assert world.proxy.count("PUT", key=r"\.blob$") > 1050
+    assert (world.proxy.count("POST"), world.proxy.count("DELETE")) == (2, 0)
+
+
+def test_a_server_without_batched_removal(world):
+    source = world.create("main", rows(blobs_of(60, 300, 300)))
+    world.proxy.play(
+        Fault("status", method="POST", query="^delete", status=501, code="NotImplemented"),
+        Fault("status", method="PUT", key="_transactions/", status=403, code="AccessDenied"),
+    )
+    target = world.name("s3")
+    job = world.jobs.wait(world.jobs.submit(f"CREATE TABLE {target} AS SELECT * FROM {source}"))
+    assert job.state == pb.JOB_STATE_FAILED
+    wait_until(lambda: world.sizes(target) == {}, "the job's files are gone")
+    assert world.proxy.count("DELETE", key="/data/") == world.proxy.count("PUT", key="/data/") > 1
+
+
+def test_a_copy_between_file_systems(own_world):
+    world, content = own_world, BYTES[: 5 * MIB + 3]
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
+        world.start(allowed_prefixes=[elsewhere])
+        uri, target = world.put(f"{elsewhere}/file", content), world.name("main")
+        world.jobs.run(f"CREATE TABLE {target} AS SELECT 0 AS id, blob_from_uri('{uri}') AS blob")
+    world.expect(target, [content])

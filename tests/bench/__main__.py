@@ -8,7 +8,7 @@ import subprocess
 
 import lance
 
-from tests.bench import jobs, local, queries, report, s3, upload
+from tests.bench import jobs, local, queries, report, s3, tls, upload
 from tests.support import BUILD
 
 
@@ -22,6 +22,7 @@ def main() -> None:
         "local": local.speed,
         "scale": local.scale,
         "stalls": local.stalls,
+        "tls": tls.run,
         "queries": queries.run,
         "jobs": jobs.run,
         "policy": policy,

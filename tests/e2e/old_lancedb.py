@@ -11,6 +11,7 @@ import pytest
 
 URL = sys.argv[1]
 REQUESTS = [tuple(request) for request in json.loads(sys.argv[2])]
+HTTPS_URL, TLS = sys.argv[3], json.loads(sys.argv[4])
 DELETED_SINCE = [(9, 0, 9)]
 
 
@@ -51,7 +52,10 @@ def main() -> None:
     with pytest.raises(NotImplementedError):
         plain.open_table("videos").fetch_blob_ranges("video", REQUESTS)
     files = plain.open_table("abc").fetch_blob_files("blob", [0, 1, 2])
+    config = lancedb.remote.ClientConfig(tls_config=lancedb.remote.TlsConfig(**TLS))
+    secure = blobd.lancedb.connect(host_override=HTTPS_URL, client_config=config)
     results = {
+        "tls": secure.open_table("videos").fetch_blob_ranges("video", REQUESTS).to_pylist(),
         "sync": synchronous(ours),
         "async": asyncio.run(asynchronous()),
         "query": plain.open_table("videos").search().select(["id"]).to_arrow().to_pylist(),

@@ -18,6 +18,7 @@ from tests.support import lance_tables
 from tests.support.daemon import Daemon
 from tests.support.lancedb_clients import connect, old_lancedb_environment, run_node
 from tests.support.lancedb_tables import write_database
+from tests.support.tls import Authority, TlsDaemon
 
 HERE = Path(__file__).parent
 SECOND_FRAGMENT = 1 << 32
@@ -225,14 +226,19 @@ def test_connect_async(on_disk, local):
     assert asyncio.run(fetch()) == local.open_table("videos").fetch_blob_ranges("video", RANGES)
 
 
-def test_a_release_that_cannot_send_ranges(on_disk, local):
+def test_a_release_that_cannot_send_ranges(root, on_disk, local, tmp_path):
     requests = [*RANGES[:2], (SECOND_FRAGMENT, 1, 2)]
-    result = subprocess.run(
-        [sys.executable, HERE / "old_lancedb.py", on_disk.http_url, json.dumps(requests)],
-        env=old_lancedb_environment(),
-        stdout=subprocess.PIPE,
-        check=True,
-    )
+    authority = Authority(tmp_path / "authority")
+    ca, own = authority.certificate, authority.issue("both")
+    tls = {"ssl_ca_cert": str(ca), "cert_file": str(own.certificate), "key_file": str(own.key)}
+    with TlsDaemon(root, ca, own.settings(client_ca=ca)) as secure:
+        arguments = [on_disk.http_url, json.dumps(requests), secure.https_url, json.dumps(tls)]
+        result = subprocess.run(
+            [sys.executable, HERE / "old_lancedb.py", *arguments],
+            env=old_lancedb_environment(),
+            stdout=subprocess.PIPE,
+            check=True,
+        )
 
     def fetch(requests, **selection):
         table = local.open_table("videos", **selection)
@@ -242,6 +248,7 @@ def test_a_release_that_cannot_send_ranges(on_disk, local):
     main, dev, old = fetch(requests), fetch(on_dev, branch="dev"), fetch([(9, 0, 9)], version=1)
     assert dev != fetch(on_dev)
     assert pickle.loads(result.stdout) == {
+        "tls": main,
         "sync": {"main": main, "dev": dev, "old": old, "unpickled": dev, "many": main * 22_000},
         "async": {"main": main, "dev": dev, "old": old},
         "query": local.open_table("videos").search().select(["id"]).to_arrow().to_pylist(),

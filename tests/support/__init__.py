@@ -16,7 +16,11 @@ SANITIZED = BUILD.name == "sanitize"
 sys.path.insert(0, str(BUILD / "python"))
 os.environ["PYTHONPATH"] = os.pathsep.join([str(BUILD / "python"), str(REPOSITORY)])
 
-for _name in [name for name in os.environ if name.startswith(("AWS_", "BLOBD_SERVER"))]:
+for _name in [
+    name
+    for name in os.environ
+    if name.startswith(("AWS_", "BLOBD_SERVER", "BLOBD_API_KEY", "BLOBD_TLS_"))
+]:
     del os.environ[_name]
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",

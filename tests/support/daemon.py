@@ -44,7 +44,8 @@ class Daemon:
         self.state_dir = (home or scratch) / "state"
         self.unix_address = f"unix:{scratch}/rpc.sock"
         self._log = scratch / "log"
-        (scratch / "config.json").write_text(json.dumps(config or {}))
+        self.config_file = scratch / "config.json"
+        self.config_file.write_text(json.dumps(config or {}))
         program = BUILD / "blobd"
         if user is not None:
             # The build directory may be closed to that user.
@@ -52,7 +53,7 @@ class Daemon:
             program = scratch / "blobd"
             program.chmod(0o755)
             os.chown(scratch, user, user)
-        command = [program, "--config", scratch / "config.json", "--root", root]
+        command = [program, "--config", self.config_file, "--root", root]
         command += ["--state-dir", self.state_dir, *flags]
         command += ["--rpc-listen", f"127.0.0.1:{port}", "--rpc-listen", self.unix_address]
         command += ["--http-listen", "127.0.0.1:0"]
@@ -92,6 +93,15 @@ class Daemon:
         result = self.ctl("--json", "status")
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)["metrics"]
+
+    def reload(self, config: dict | None = None) -> str:
+        """Sends SIGHUP, with a new configuration file if one is given. Returns what is logged."""
+        start = len(self.log)
+        if config is not None:
+            self.config_file.write_text(json.dumps(config))
+        self.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: re.search("reloaded|cannot reload", self.log[start:]), "blobd reloads")
+        return self.log[start:]
 
     def memory(self) -> int:
         """Resident anonymous and shared memory, in bytes."""

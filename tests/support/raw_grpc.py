@@ -5,10 +5,14 @@ import struct
 
 from tests.support.grpc_stubs import pb
 
-DATA, HEADERS, RST_STREAM, SETTINGS, WINDOW_UPDATE = 0, 1, 3, 4, 8
+DATA, HEADERS, RST_STREAM, SETTINGS, PING, GOAWAY, WINDOW_UPDATE = 0, 1, 3, 4, 6, 7, 8
 END_STREAM, END_HEADERS = 1, 4
 INITIAL_WINDOW_SIZE, MAX_FRAME_SIZE = 4, 5
 READ_BLOBS = "/blobd.v1.BlobService/ReadBlobs"
+
+
+def frame(kind: int, flags: int, stream: int, payload: bytes) -> bytes:
+    return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream) + payload
 
 
 def framed(message: bytes) -> bytes:
@@ -36,8 +40,7 @@ class RawConnection:
         self.widen(0, 2**30)
 
     def send(self, kind: int, flags: int, stream: int, payload: bytes) -> None:
-        head = len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream)
-        self.socket.sendall(head + payload)
+        self.socket.sendall(frame(kind, flags, stream, payload))
 
     def widen(self, stream: int, size: int) -> None:
         self.send(WINDOW_UPDATE, 0, stream, struct.pack(">I", size))
@@ -67,6 +70,12 @@ class RawConnection:
         if len(head) < 9 or len(payload) < size:
             raise ConnectionResetError("the daemon closed the connection")
         return *struct.unpack(">BBI", head[3:]), payload
+
+    def receive_until(self, kind: int, flags: int = 0) -> bytes:
+        """The payload of the next frame of that kind which has those flags."""
+        while (found := self.receive())[0] != kind or found[1] & flags != flags:
+            pass
+        return found[3]
 
     def close(self) -> None:
         self._input.close()

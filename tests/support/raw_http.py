@@ -41,9 +41,9 @@ def encode(method: str, path: str, body: object = None, headers: dict | None = N
 
 
 class Connection:
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: Daemon, over: socket.socket | None = None) -> None:
         url = urlsplit(daemon.http_url)
-        self.socket = socket.create_connection((url.hostname, url.port), timeout=30)
+        self.socket = over or socket.create_connection((url.hostname, url.port), timeout=30)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.input = self.socket.makefile("rb")
 

@@ -343,12 +343,12 @@ def test_stalled_readers_give_their_memory_back_and_go_on(root, authority, ident
         TlsDaemon(root, authority.certificate, identity.settings(), *flags) as daemon,
         contextlib.ExitStack() as stack,
     ):
-        stalled = [raw_http.Connection(daemon, daemon.dial(daemon.http_port)) for _ in range(8)]
+        stalled = [raw_http.Connection(daemon, daemon.dial(daemon.http_port)) for _ in range(24)]
         for connection in stalled:
-            stack.enter_context(connection).send(raw_http.encode("GET", LARGE_PATH) * 2)
+            stack.enter_context(connection).send(raw_http.encode("GET", LARGE_PATH))
         wait_until(lambda: daemon.metrics()["bytes_given_back_total"], "memory is given back")
         assert read_all(daemon.client()) == BLOBS
-        assert all(each.reply().body == LARGE for each in stalled * 2)
+        assert all(each.reply().body == LARGE for each in stalled)
         assert daemon.metrics()["io_memory_peak_bytes"] <= MIB
 
 

@@ -17,7 +17,9 @@ import time
 import blobd
 import blobd.lancedb
 import grpc
+import lance
 import lancedb
+import pyarrow as pa
 import pytest
 
 from tests.support import BUILD, REPOSITORY, blobctl, raw_http
@@ -75,6 +77,12 @@ def mutual(root, authority, intermediate):
 
 def read_all(client):
     return client.open_table("t").fetch_blobs("data", range(len(BLOBS))).to_pylist()
+
+
+def lancedb_of(daemon, **files):
+    tls = lancedb.remote.TlsConfig(ssl_ca_cert=str(daemon.ca), **files)
+    config = lancedb.remote.ClientConfig(tls_config=tls)
+    return blobd.lancedb.connect(host_override=daemon.https_url, client_config=config)
 
 
 def curl(*arguments):
@@ -137,13 +145,17 @@ def test_curl(daemon, options):
 
 
 def test_lancedb_with_a_client_certificate(mutual, identity):
-    tls = lancedb.remote.TlsConfig(str(identity.certificate), str(identity.key), str(mutual.ca))
-    config = lancedb.remote.ClientConfig(tls_config=tls)
-    table = blobd.lancedb.connect(host_override=mutual.https_url, client_config=config).open_table(
-        "t"
-    )
+    db = lancedb_of(mutual, cert_file=str(identity.certificate), key_file=str(identity.key))
+    table = db.open_table("t")
     ranges = table.fetch_blob_ranges("data", [(5, 7, MIB), (1, 0, 1)])
     assert ranges.to_pylist() == [LARGE[7 : MIB + 7], None]
+
+
+def test_an_upload_of_megabytes(authority, identity, tmp_path):
+    rows = pa.table({"bytes": [random.Random(n).randbytes(100_003) for n in range(100)]})
+    with TlsDaemon(tmp_path, authority.certificate, identity.settings()) as daemon:
+        lancedb_of(daemon).create_table("new", rows)
+    assert lance.dataset(tmp_path / "new.lance").to_table() == rows
 
 
 @pytest.mark.filterwarnings("ignore:ssl.TLSVersion")
@@ -457,7 +469,4 @@ def test_the_documented_certificate_works(root, tmp_path):
         assert (
             curl("-f", "--cacert", own.certificate, daemon.https_url + "/v1/table/").returncode == 0
         )
-        tls = lancedb.remote.TlsConfig(ssl_ca_cert=str(own.certificate))
-        config = lancedb.remote.ClientConfig(tls_config=tls)
-        db = blobd.lancedb.connect(host_override=daemon.https_url, client_config=config)
-        assert db.open_table("t").count_rows() == len(BLOBS)
+        assert lancedb_of(daemon).open_table("t").count_rows() == len(BLOBS)

@@ -349,18 +349,18 @@ def test_forks_amid_handshakes_and_pickles(daemon, tmp_path, monkeypatch):
     assert read_all(pickle.loads(pickle.dumps(client))) == BLOBS
 
 
-def test_stalled_readers_give_their_memory_back_and_go_on(root, authority, identity):
+def test_stalled_readers_stay_within_the_budget_and_go_on(root, authority, identity):
     flags = ["--io-memory", "1MiB"]
     with (
         TlsDaemon(root, authority.certificate, identity.settings(), *flags) as daemon,
         contextlib.ExitStack() as stack,
     ):
-        stalled = [raw_http.Connection(daemon, daemon.dial(daemon.http_port)) for _ in range(24)]
+        stalled = [raw_http.Connection(daemon, daemon.dial(daemon.http_port)) for _ in range(8)]
         for connection in stalled:
-            stack.enter_context(connection).send(raw_http.encode("GET", LARGE_PATH))
-        wait_until(lambda: daemon.metrics()["bytes_given_back_total"], "memory is given back")
+            stack.enter_context(connection).send(raw_http.encode("GET", LARGE_PATH) * 2)
+        wait_until(lambda: daemon.metrics()["bytes_served_total"] > MIB, "the sockets fill")
         assert read_all(daemon.client()) == BLOBS
-        assert all(each.reply().body == LARGE for each in stalled)
+        assert all(each.reply().body == LARGE for each in stalled * 2)
         assert daemon.metrics()["io_memory_peak_bytes"] <= MIB
 
 

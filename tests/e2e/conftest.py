@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import SAMPLES
 from tests.support.blob_zoo import Zoo
+from tests.support.commit_site import CommitSite
 from tests.support.daemon import Daemon
 from tests.support.minio import Minio
 
@@ -28,3 +29,9 @@ def samples():
 def zoo(tmp_path_factory):
     """No test may change its tables."""
     return Zoo(tmp_path_factory.mktemp("zoo"))
+
+
+@pytest.fixture(scope="session")
+def commit_site(tmp_path_factory, minio):
+    with CommitSite(tmp_path_factory.mktemp("commits"), minio) as site:
+        yield site

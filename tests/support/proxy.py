@@ -110,9 +110,9 @@ class Proxy:
         """Replaces the faults. With none, the proxy is healthy again."""
         self._call("play", *map(asdict, faults))
 
-    def release(self) -> None:
-        """Passes on the requests that are held."""
-        self._call("release")
+    def release(self, reset: bool = False) -> None:
+        """Passes on the requests that are held, or resets their connections."""
+        self._call("release", reset)
 
     def clear(self) -> None:
         """Forgets the requests so far."""

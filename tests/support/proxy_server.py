@@ -89,9 +89,11 @@ class Script:
     def play(self, *faults: dict[str, Any]) -> None:
         self.rules = [Rule(fields) for fields in faults]
 
-    def release(self) -> None:
+    def release(self, reset: bool) -> None:
         while self.waiting:
             client, message = self.waiting.pop(0)
+            if reset:
+                client.request["fault"] = "reset"
             client.serve(message)
 
     def clear(self) -> None:

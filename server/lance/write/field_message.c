@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
+#include "lance/pb.h"
 #include "lance/wire/field.h"
 #include "lance/write/pb.h"
 
@@ -15,6 +17,25 @@ void lance_put_metadata(struct buffer *out, uint32_t number, const struct arrow_
         pb_put_bytes(out, ENTRY_VALUE, pairs[i].value);
         pb_end(out, entry);
     }
+}
+
+/* Lance takes the key from Arrow's metadata once, and from these fields ever after. */
+static void put_primary_key(struct buffer *out, const struct lance_field *field)
+{
+    const struct arrow_field marked = {.metadata = field->metadata,
+                                       .metadata_count = field->metadata_count};
+    const struct slice *mark = arrow_field_metadata(&marked, "lance-schema:unenforced-primary-key");
+    const struct slice *text =
+        arrow_field_metadata(&marked, "lance-schema:unenforced-primary-key:position");
+    uint64_t position = 0;
+    bool has_position = text != NULL &&
+                        text_parse_u64((const char *)text->data, text->size, &position) &&
+                        position <= UINT32_MAX;
+    if (has_position || (mark != NULL && (pb_equals(*mark, "true") || pb_equals(*mark, "1") ||
+                                          pb_equals(*mark, "yes"))))
+        pb_put_number(out, FIELD_IS_PRIMARY_KEY, 1);
+    if (has_position)
+        pb_put_number(out, FIELD_PRIMARY_KEY_POSITION, position);
 }
 
 void lance_put_field(struct buffer *out, uint32_t number, const struct lance_field *field,
@@ -32,6 +53,7 @@ void lance_put_field(struct buffer *out, uint32_t number, const struct lance_fie
     if (extension != NULL)
         pb_put_bytes(out, FIELD_EXTENSION, *extension);
     lance_put_metadata(out, FIELD_METADATA, field->metadata, field->metadata_count);
+    put_primary_key(out, field);
     pb_end(out, message);
 }
 

@@ -1,5 +1,6 @@
 #include "lance/deletions.h"
 
+#include "lance/write/deletions.h"
 #include "support/samples.h"
 #include "support/unit.h"
 
@@ -125,6 +126,34 @@ START_TEST(accepts_every_sample_and_survives_damage)
 }
 END_TEST
 
-UNIT_MAIN("lance/deletions", a_set_agrees_with_a_plain_array,
+START_TEST(a_written_bitmap_reads_back)
+{
+    uint64_t seed = 5;
+    struct status status;
+    /* Steps of 16 give the 4096 members at which a container changes its form. */
+    static const uint64_t STEPS[] = {1, 15, 16, 17, 1000, 1U << 30};
+    for (size_t round = 0; round < 4 * COUNT_OF(STEPS); round++) {
+        uint64_t step = STEPS[round % COUNT_OF(STEPS)];
+        bool is_regular = round < COUNT_OF(STEPS);
+        struct offset_set set = {0}, read = {0};
+        for (uint64_t at = round % 2 * (UINT32_MAX - 70000); at <= UINT32_MAX && set.count < 70000;
+             at += is_regular ? step : 1 + random_below(&seed, 2 * step))
+            REQUIRE(offset_set_add(&set, (uint32_t)at, &status));
+        struct buffer file = {0};
+        lance_put_roaring(&file, &set);
+        ck_assert(lance_roaring_parse(buffer_slice(&file), &read, &status));
+        ck_assert_uint_eq(read.count, set.count);
+        for (uint64_t at = 0; at < set.end; at++) {
+            at = offset_set_next(&set, (uint32_t)at);
+            REQUIRE(offset_set_contains(&read, (uint32_t)at));
+        }
+        buffer_clear(&file);
+        offset_set_clear(&set);
+        offset_set_clear(&read);
+    }
+}
+END_TEST
+
+UNIT_MAIN("lance/deletions", a_written_bitmap_reads_back, a_set_agrees_with_a_plain_array,
           a_set_reaches_the_last_offset_and_keeps_its_order, reads_run_containers,
           refuses_false_counts_and_disorder, accepts_every_sample_and_survives_damage)

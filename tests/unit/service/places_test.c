@@ -9,8 +9,9 @@
 static struct places *new_places(void)
 {
     static const struct database databases[] = {
-        {"main", "s3://b/lance"}, {"twin", "s3://b/lance"}, {"inner", "s3://b/lance/team"},
-        {"bare", "s3://c"},       {"disk", "/none/data"},
+        {.name = "main", .root = "s3://b/lance"},       {.name = "twin", .root = "s3://b/lance"},
+        {.name = "inner", .root = "s3://b/lance/team"}, {.name = "bare", .root = "s3://c"},
+        {.name = "disk", .root = "/none/data"},
     };
     static const char *const prefixes[] = {"s3://b", "s3://c/raw", "s3://c/t.lance/data"};
     return places_new(&(struct places_options){databases, COUNT_OF(databases), prefixes,

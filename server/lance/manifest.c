@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "lance/manifest_format.h"
 #include "lance/pb.h"
+#include "lance/wire/manifest.h"
 
 #define SECONDS_TO_YEAR_10000 UINT64_C(253402300800)
 

@@ -1,6 +1,7 @@
 #include "lance/pb.h"
 
 #include "lance/checked.h"
+#include "lance/wire/field.h"
 
 enum wire_type { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 = 5 };
 
@@ -93,7 +94,6 @@ bool pb_take_any(struct slice *rest, struct pb_field *field, struct slice *whole
 
 bool pb_map_find(struct slice message, uint32_t number, const char *key, struct slice *value)
 {
-    enum { ENTRY_KEY = 1, ENTRY_VALUE = 2, ENTRY_END };
     for (struct slice bytes; pb_next(&message, number, &bytes);) {
         struct pb_field in[ENTRY_END];
         if (pb_unpack(bytes, in, ENTRY_END) && pb_equals(in[ENTRY_KEY].bytes, key)) {

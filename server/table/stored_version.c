@@ -1,8 +1,8 @@
 #include "table/stored_version.h"
 
 #include "base/alloc.h"
-#include "lance/manifest_format.h"
 #include "lance/pb.h"
+#include "lance/wire/manifest.h"
 
 enum {
     /* A commit and a cleanup can come between finding a manifest and reading it, but hardly often.

@@ -145,7 +145,7 @@ def test_a_copy_of_a_primary_key_leaves_a_table_that_lance_can_append_to(site, j
     source.write(pa.table([[1]], schema=pa.schema([key])))
     site.jobs.run(f"CREATE TABLE {ours.name} AS SELECT id FROM {source.name} {join}")
     dataset = ours.open()
-    print(dataset.schema, dataset.lance_schema.field("id").is_unenforced_primary_key())
+    assert dataset.lance_schema.field("id").is_unenforced_primary_key() == (not join)
     dataset.insert(dataset.to_table())
     assert dataset.count_rows() == 2
 

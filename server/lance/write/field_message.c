@@ -24,9 +24,8 @@ static void put_primary_key(struct buffer *out, const struct lance_field *field)
 {
     const struct arrow_field marked = {.metadata = field->metadata,
                                        .metadata_count = field->metadata_count};
-    const struct slice *mark = arrow_field_metadata(&marked, "lance-schema:unenforced-primary-key");
-    const struct slice *text =
-        arrow_field_metadata(&marked, "lance-schema:unenforced-primary-key:position");
+    const struct slice *mark = arrow_field_metadata(&marked, LANCE_PRIMARY_KEY);
+    const struct slice *text = arrow_field_metadata(&marked, LANCE_PRIMARY_KEY ":position");
     uint64_t position = 0;
     bool has_position = text != NULL &&
                         text_parse_u64((const char *)text->data, text->size, &position) &&

@@ -3,6 +3,9 @@
 
 #include "lance/schema.h"
 
+/* The metadata key that marks a field as part of the primary key. */
+#define LANCE_PRIMARY_KEY "lance-schema:unenforced-primary-key"
+
 enum { LANCE_NO_PARENT = -1 };
 
 /* Appends one Field message as field `number` of the message in `out`. Uses the field's id, name,

@@ -5,8 +5,8 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "lance/arrow_schema.h"
-#include "lance/manifest_format.h"
 #include "lance/pb.h"
+#include "lance/wire/manifest.h"
 #include "lance/write/field_message.h"
 
 /* Leaves room for the parts of a blob, within what lance_schema_parse() reads. */
@@ -20,6 +20,7 @@ struct walk {
     struct buffer *out;
     bool (*is_blob)(const struct arrow_field *field);
     int32_t next_id;
+    bool is_optional; /* some field above can be null, or holds any number of values */
     struct status *status;
 };
 
@@ -82,16 +83,25 @@ static bool check_thresholds(const struct arrow_field *field, struct status *sta
     return true;
 }
 
+/* Lance cannot scan a table whose primary key may be null, as after an outer join, so such a field
+ * is no key any more. */
 static int32_t put_one(struct walk *walk, const struct arrow_field *field, const char *type,
                        int32_t parent_id)
 {
-    const struct lance_field stored = {.id = walk->next_id++,
-                                       .name = field->name,
-                                       .type = type,
-                                       .metadata = field->metadata,
-                                       .metadata_count = field->metadata_count,
-                                       .nullable = field->nullable};
+    bool may_be_key = !walk->is_optional && !field->nullable && strcmp(type, "struct") != 0 &&
+                      field->type->layout != ARROW_LAYOUT_LIST;
+    struct arrow_pair *pairs = xcalloc(field->metadata_count + 1, sizeof *pairs);
+    struct lance_field stored = {.id = walk->next_id++,
+                                 .name = field->name,
+                                 .type = type,
+                                 .metadata = pairs,
+                                 .nullable = field->nullable};
+    for (size_t i = 0; i < field->metadata_count; i++) {
+        if (may_be_key || !text_starts_with(field->metadata[i].key, LANCE_PRIMARY_KEY))
+            pairs[stored.metadata_count++] = field->metadata[i];
+    }
     lance_put_field(walk->out, MANIFEST_FIELDS, &stored, parent_id);
+    free(pairs);
     return stored.id;
 }
 
@@ -183,9 +193,11 @@ static bool put_field(struct walk *walk, const struct arrow_field *field, int32_
         return put_leaf(walk, field, parent_id);
     int32_t id = put_one(walk, field, name, parent_id);
     free(name);
-    bool ok = check_unique_names(type, walk->status);
+    bool ok = check_unique_names(type, walk->status), was_optional = walk->is_optional;
+    walk->is_optional |= field->nullable || type->kind != ARROW_STRUCT;
     for (size_t i = 0; ok && i < type->child_count; i++)
         ok = put_field(walk, &type->children[i], id);
+    walk->is_optional = was_optional;
     return ok;
 }
 

@@ -1,7 +1,7 @@
 #include "lance/write/manifest.h"
 
-#include "lance/manifest_format.h"
 #include "lance/pb.h"
+#include "lance/wire/manifest.h"
 #include "lance/write/fields.h"
 #include "lance/write/pb.h"
 

@@ -1,13 +1,13 @@
 #include "lance/write/transaction.h"
 
 #include "base/alloc.h"
-#include "lance/manifest_format.h"
 #include "lance/pb.h"
+#include "lance/wire/field.h"
+#include "lance/wire/manifest.h"
 #include "lance/write/pb.h"
 
 enum { TRANSACTION_READ_VERSION = 1, TRANSACTION_UUID = 2, TRANSACTION_PROPERTIES = 4 };
 enum { LAST_OPERATION = 199 };
-enum { PROPERTY_KEY = 1, PROPERTY_VALUE = 2 };
 enum { DELETE_REMOVED = 2, DELETE_PREDICATE = 3 };
 enum { UPDATE_REMOVED = 1 };
 enum { PROJECT_KEEPS_NULLABILITY = 2, MERGE_KEEPS_NULLABILITY = 4, MERGE_END };
@@ -114,8 +114,8 @@ void lance_put_transaction_head(struct buffer *out, uint64_t read_version, const
 void lance_put_property(struct buffer *out, const char *key, const char *value)
 {
     size_t entry = pb_begin(out, TRANSACTION_PROPERTIES);
-    pb_put_text(out, PROPERTY_KEY, key);
-    pb_put_text(out, PROPERTY_VALUE, value);
+    pb_put_text(out, ENTRY_KEY, key);
+    pb_put_text(out, ENTRY_VALUE, value);
     pb_end(out, entry);
 }
 

@@ -1,17 +1,16 @@
 /* Commits of data files that are empty, since nothing here reads a row. */
 #include "table/commit.h"
 
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "store/write.h"
 #include "support/sample_catalog.h"
 #include "support/samples.h"
 #include "support/unit.h"
 #include "table/change.h"
 #include "table/drop.h"
-#include "table/internal.h"
 
 enum { ROWS = 10 };
 
@@ -61,7 +60,9 @@ static struct buffer write_to(struct table_target *target, const char *key)
     struct lance_new_fragment fragment = {xasprintf("%s.lance", id.text),     0, ROWS, 2, 2,
                                           &(struct lance_field_column){0, 0}, 1};
     char *location = xasprintf("%s/data/%s", target->location, fragment.path);
-    ck_assert(storage_put(catalog->storage, location, text_slice(""), &status));
+    mkdir(target->location, 0700);
+    mkdir(path_of("t.lance/data"), 0700);
+    ck_assert_int_eq(mknod(location, S_IFREG | 0600, 0), 0);
     struct buffer change = {0};
     table_change_encode(target, id, &fragment, 1, &(struct commit_label){key, "print", NULL},
                         &change);
@@ -177,7 +178,8 @@ START_TEST(a_drop_follows_no_link_and_finishes_an_earlier_one)
     ck_assert(table_drop(catalog, "", "u", &status) && !exists("u.lance"));
     commit_one(WRITE_APPEND, 2);
 
-    ck_assert(storage_remove_tree(catalog->storage, path_of("t.lance/_versions"), &status));
+    ck_assert_int_eq(unlink(path_of("t.lance/_versions/18446744073709551614.manifest")), 0);
+    ck_assert_int_eq(unlink(path_of("t.lance/_versions/18446744073709551613.manifest")), 0);
     ck_assert(table_drop(catalog, "", "t", &status) && !exists("t.lance"));
     ck_assert(!table_drop(catalog, "", "t", &status) && status.code == STATUS_NOT_FOUND);
     ck_assert(!table_drop(catalog, "", "..", &status) && status.code == STATUS_INVALID_ARGUMENT);

@@ -11,6 +11,7 @@
 #include "support/unit.h"
 #include "table/change.h"
 #include "table/drop.h"
+#include "table/snapshot.h"
 
 enum { ROWS = 10 };
 

@@ -375,6 +375,18 @@ def test_racing_writers_lose_and_repeat_no_row(site, rival, database):
     table.open().validate()
 
 
+def test_a_commit_gives_up_after_its_attempts(site):
+    table = site.table("far")
+    dataset = table.write(rows(1))
+    with site.serve(site.proxy.endpoint, commit_attempts=1) as daemon:
+        with site.holding(MANIFEST_PUT):
+            job = Jobs(daemon).submit(insert(table))
+            site.wait_for_hold()
+            dataset.insert(rows(2))
+        assert_aborted(Jobs(daemon).wait(job), "commit_attempts")
+    assert table.ids() == [1, 2] and not stray_files(table)
+
+
 def test_one_daemons_commits_take_turns_and_show_at_once(site):
     table = site.table("far")
     table.write(rows(0))

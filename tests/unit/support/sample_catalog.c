@@ -12,19 +12,17 @@ static struct storage *storage;
 static struct sched *sched;
 struct catalog *catalog;
 
-void sample_catalog_start(uint64_t max_staleness)
-{
-    sample_catalog_start_in("tests/data", max_staleness);
-}
-
-void sample_catalog_start_in(const char *directory, uint64_t max_staleness)
+static void start(const char *directory, bool is_writable, uint64_t max_staleness)
 {
     struct status status;
     char *root = realpath(directory, NULL);
     loops = loops_start(1, &status);
     workers = workers_new("test", 1);
-    struct storage_options storage_options = {
-        .allowed = (const char *[]){root}, .allowed_count = 1, .max_open_files = 100};
+    struct storage_options storage_options = {.allowed = (const char *[]){root},
+                                              .allowed_count = 1,
+                                              .writable = (const char *[]){root},
+                                              .writable_count = is_writable,
+                                              .max_open_files = 100};
     storage = storage_new(&storage_options, loops, workers, &status);
     ck_assert_msg(storage != NULL, "%s", status.message);
     sched = sched_new(&(struct sched_options){.io_memory = SCHED_MIN_IO_MEMORY,
@@ -39,6 +37,16 @@ void sample_catalog_start_in(const char *directory, uint64_t max_staleness)
                                   .max_staleness = max_staleness},
         storage, sched, workers);
     free(root);
+}
+
+void sample_catalog_start(uint64_t max_staleness)
+{
+    start("tests/data", false, max_staleness);
+}
+
+void sample_catalog_start_in(const char *directory, uint64_t max_staleness)
+{
+    start(directory, true, max_staleness);
 }
 
 void sample_catalog_stop(void)

@@ -26,7 +26,7 @@ $(BUILD)/blobctl: $(call objects_of,client/blobctl/main.c) $(BLOBCTL_OBJECTS) $(
 	@echo "  LINK   $@"
 	@$(LINK) -o $@ $^ $(BLOBCTL_LIBS)
 
-$(call objects_of,client/lib/common.c client/lib/connection.c): VERSION
+$(call objects_of,client/lib/common.c client/lib/headers.c): VERSION
 
 # The client's unit tests link no more of the server than blobctl does.
 $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/client/*_test.c)): \

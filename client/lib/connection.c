@@ -4,13 +4,12 @@
  * them. The same system call puts what follows into `input`, to find the next such run. */
 #include "connection.h"
 
-#include <inttypes.h>
 #include <nghttp2/nghttp2.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common.h"
+#include "headers.h"
 #include "transport.h"
 
 enum {
@@ -249,50 +248,13 @@ bool connection_is_idle(const struct connection *connection)
     return TAILQ_EMPTY(&connection->calls);
 }
 
-/* `name` must be a literal. */
-static nghttp2_nv header(const char *name, const char *value, uint8_t flags)
-{
-    return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value),
-                        flags | NGHTTP2_NV_FLAG_NO_COPY_NAME};
-}
-
-/* gRPC allows eight digits. Rounds up, so that the server is never the first to give up. */
-static void format_timeout(char *text, size_t size, uint64_t time)
-{
-    const uint64_t limit = 99999999;
-    uint64_t milliseconds = time / ONE_MS + 1;
-    if (milliseconds <= limit)
-        snprintf(text, size, "%" PRIu64 "m", milliseconds);
-    else
-        snprintf(text, size, "%" PRIu64 "S", smaller(milliseconds / 1000 + 1, limit));
-}
-
 bool connection_add_call(struct connection *connection, struct call *call, uint64_t now)
 {
-    const struct address *address = &connection->transport.server->address;
-    const uint8_t lasting = NGHTTP2_NV_FLAG_NO_COPY_VALUE;
-    enum { COMMON_HEADERS = 7 };
-    nghttp2_nv headers[COMMON_HEADERS + 2] = {
-        header(":method", "POST", lasting),
-        header(":scheme", address->is_tls ? "https" : "http", lasting),
-        header(":path", call->method->path, lasting),
-        header(":authority", address_authority(address), lasting),
-        header("content-type", "application/grpc", lasting),
-        header("te", "trailers", lasting),
-        header("user-agent", "libblobd/" BLOBD_VERSION, lasting),
-    };
-    size_t count = COMMON_HEADERS;
-    char timeout[24];
-    if (call->deadline != NEVER) {
-        format_timeout(timeout, sizeof timeout, call->deadline - now);
-        headers[count++] = header("grpc-timeout", timeout, NGHTTP2_NV_FLAG_NO_INDEX);
-    }
-    const char *key = connection->transport.server->api_key;
-    if (key[0] != '\0')
-        headers[count++] = header("x-api-key", key, NGHTTP2_NV_FLAG_NO_INDEX);
+    struct headers headers;
+    headers_fill(&headers, connection->transport.server, call, now);
     const nghttp2_data_provider body = {.read_callback = read_request};
-    call->stream_id =
-        nghttp2_submit_request(connection->session, NULL, headers, count, &body, NULL);
+    call->stream_id = nghttp2_submit_request(connection->session, NULL, headers.fields,
+                                             headers.count, &body, NULL);
     if (call->stream_id < 0)
         return REFUSE(&call->error, BLOBD_UNAVAILABLE, "cannot start a call: %s",
                       nghttp2_strerror(call->stream_id));

@@ -162,7 +162,7 @@ static void explain_failure(const struct tls *tls, blobd_error *error)
     case SSL_R_SSLV3_ALERT_HANDSHAKE_FAILURE: /* how TLS 1.2 asks for a certificate */
         if (!has_begun)
             break;
-        /* fall through */
+        __attribute__((fallthrough));
     case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
         error_set(error, BLOBD_UNAUTHENTICATED, "%s requires a client certificate", address);
         return;

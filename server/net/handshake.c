@@ -81,7 +81,7 @@ static void wait_for(struct handshake *handshake, short event)
     list_append(&set->handshakes, &handshake->link);
     /* Once the time is up, a peer cannot go on by being always ready. */
     event_assign(handshake->ready, loop_base(handshake->loop), handshake->arrival.socket,
-                 spent < allowed ? event : 0, on_ready, handshake);
+                 (short)(spent < allowed ? event : 0), on_ready, handshake);
     timer_start(handshake->ready, allowed - min_u64(spent, allowed));
 }
 

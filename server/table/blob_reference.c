@@ -36,7 +36,7 @@ bool field_is_blob(const struct arrow_field *field)
            arrow_field_metadata(field, LANCE_BLOB_KEY) != NULL;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): types nest at most ARROW_MAX_DEPTH deep */
+/* NOLINTBEGIN(misc-no-recursion): types nest at most ARROW_MAX_DEPTH deep */
 struct arrow_field
 replace_blob_fields(const struct arrow_field *field,
                     struct arrow_field (*replace)(const struct arrow_field *blob))
@@ -60,6 +60,7 @@ replace_blob_fields(const struct arrow_field *field,
     free(children);
     return shaped;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 static struct arrow_field as_reference(const struct arrow_field *blob)
 {

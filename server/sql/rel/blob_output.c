@@ -114,7 +114,7 @@ static void put_origin(struct conversion *conversion, const struct blob_handle *
         put_null(conversion, REFERENCE_ROW_ID);
         return;
     }
-    if (conversion->column != handle->head.column) {
+    if (conversion->origin == NULL || conversion->column != handle->head.column) {
         free(conversion->origin);
         conversion->origin = blob_handle_origin(handle);
         conversion->column = handle->head.column;

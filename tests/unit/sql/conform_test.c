@@ -153,8 +153,10 @@ START_TEST(a_number_fits_exactly_when_the_type_holds_it)
     uint64_t seed = 1;
     size_t fits = 0, tries = 20000;
     for (size_t i = 0; i < tries; i++) {
-        const struct arrow_type *from = arrow_simple(ARROW_INT8 + random_below(&seed, KINDS));
-        const struct arrow_type *to = arrow_simple(ARROW_INT8 + random_below(&seed, KINDS));
+        const struct arrow_type *from =
+            arrow_simple(ARROW_INT8 + (unsigned)random_below(&seed, KINDS));
+        const struct arrow_type *to =
+            arrow_simple(ARROW_INT8 + (unsigned)random_below(&seed, KINDS));
         uint64_t bits = (UINT64_C(1) << random_below(&seed, 64)) + random_below(&seed, 3) - 1;
         int64_t near_edge = (int64_t)(random_below(&seed, 2) == 0 ? bits : 0 - bits);
         struct arrow_array *value =

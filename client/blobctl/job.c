@@ -72,7 +72,7 @@ static enum exit_status conclude(const struct invocation *invocation, const char
 static enum exit_status follow_own_job(const struct invocation *invocation, const char *id)
 {
     blobd_client *client = invocation->client;
-    blobd_error error;
+    blobd_error error = {0};
     blobd_job *job = NULL;
     interrupts_catch(client, 0);
     if (interrupts_count() == 0)

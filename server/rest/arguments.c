@@ -223,6 +223,7 @@ static const struct key KEYS[] = {
     {"upload_id", OPTION_UPLOAD, parse_text, NULL, AT(upload_id)},
     {"upload_id", OPTION_PART, parse_text, NULL, AT(upload_id)},
     {"upload_part_id", OPTION_PART, parse_text, NULL, AT(part_id)},
+    {"job_id", OPTION_JOB, NULL, read_text, AT(job_id)},
     {"column", OPTION_COLUMN, NULL, read_text, AT(column)},
     {"row_ids", OPTION_ROW_IDS, NULL, read_row_ids, 0},
     {"ranges", OPTION_RANGES, NULL, read_ranges, 0},

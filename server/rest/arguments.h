@@ -22,6 +22,7 @@ enum option {
     OPTION_MODE = 1 << 10,
     OPTION_UPLOAD = 1 << 11,
     OPTION_PART = 1 << 12,
+    OPTION_JOB = 1 << 13,
     OPTIONS_OF_SNAPSHOT = OPTION_VERSION | OPTION_BRANCH | OPTION_TAG,
     REQUIRED_OPTIONS = OPTION_COLUMN | OPTION_ROW_IDS | OPTION_RANGES | OPTION_UPLOAD,
 };
@@ -36,9 +37,10 @@ struct arguments {
     const char *delimiter; /* of namespaces */
     uint64_t timeout;      /* microseconds; 0 for none */
     struct table_query query;
-    const char *mode; /* of a write; this and the next two are NULL unless they are given */
+    const char *mode; /* of a write; this and the next three are NULL unless they are given */
     const char *upload_id;
     const char *part_id;
+    const char *job_id;
 
     /* Arrays of uint64_t. The last two are empty for whole blobs. */
     struct buffer rows;

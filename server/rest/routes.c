@@ -23,6 +23,7 @@ const struct route *route_find(const struct target *target, const char **capture
         &abort_multipart_route,
         &delete_route,
         &drop_route,
+        &cancel_job_route,
     };
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
         if (target_matches(target, routes[i]->pattern, captures))

@@ -28,6 +28,8 @@ extern const struct route complete_multipart_route;
 extern const struct route abort_multipart_route;
 extern const struct route delete_route;
 extern const struct route drop_route;
+/* job_routes.c */
+extern const struct route cancel_job_route;
 /* blob_route.c */
 extern const struct route blob_route;
 

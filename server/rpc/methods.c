@@ -6,19 +6,19 @@
 const struct rpc_method *rpc_method_find(const char *path)
 {
     static const struct rpc_method *const methods[] = {
-        &read_blobs_method,     &get_blob_sizes_method,
-        &warm_cache_method,     &list_tables_method,
-        &describe_table_method, &list_versions_method,
-        &get_status_method,     &health_check_method,
-        &health_watch_method,   &query_method,
-        &submit_job_method,     &get_job_method,
-        &list_jobs_method,      &cancel_job_method,
-        &watch_job_method,      &convert_blob_descriptors_method,
-        &verify_table_method,
-        &get_flight_info_method,
-        &poll_flight_info_method,
-        &do_get_method,
-        &do_action_method,
+        &read_blobs_method,       &get_blob_sizes_method,
+        &warm_cache_method,       &list_tables_method,
+        &describe_table_method,   &list_versions_method,
+        &get_status_method,       &health_check_method,
+        &health_watch_method,     &query_method,
+        &submit_job_method,       &get_job_method,
+        &list_jobs_method,        &cancel_job_method,
+        &watch_job_method,        &convert_blob_descriptors_method,
+        &verify_table_method,     &get_flight_info_method,
+        &poll_flight_info_method, &do_get_method,
+        &do_action_method,        &begin_import_method,
+        &append_import_method,    &finish_import_method,
+        &abort_import_method,
     };
     for (size_t i = 0; i < COUNT_OF(methods); i++) {
         if (strcmp(path, methods[i]->path) == 0)

@@ -22,6 +22,11 @@ void send_query_result(struct call *call, struct query_run *run, bool is_framed)
 /* survey_methods.c */
 extern const struct rpc_method convert_blob_descriptors_method;
 extern const struct rpc_method verify_table_method;
+/* import_methods.c */
+extern const struct rpc_method begin_import_method;
+extern const struct rpc_method append_import_method;
+extern const struct rpc_method finish_import_method;
+extern const struct rpc_method abort_import_method;
 /* flight_methods.c */
 extern const struct rpc_method get_flight_info_method;
 extern const struct rpc_method poll_flight_info_method;

@@ -12,6 +12,9 @@ struct service;
 struct upload;
 struct upload_part;
 
+/* For the buffers of one part's writer. */
+#define UPLOAD_WRITER_MEMORY (32 * MIB)
+
 /* Borrowed for the call. */
 struct upload_request {
     const struct caller *caller;

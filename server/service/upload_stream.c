@@ -15,7 +15,6 @@
 #define QUEUE_SIZE MIB /* twice: one is filled while the other is read */
 #define BATCH_MEMORY (16 * MIB)
 #define SLICE_SIZE (2 * MIB)
-#define WRITER_MEMORY (32 * MIB)
 
 /* A client that sends less than this within limits.upload_stall_ms has stalled. */
 #define PROGRESS_SIZE (64 * KIB)
@@ -121,7 +120,7 @@ static struct upload_part *write_part(struct upload_stream *stream, struct ipc_r
                                       struct upload *upload, struct status *status)
 {
     const struct table_writer_options options = {
-        .memory = WRITER_MEMORY, .on_progress = on_progress, .context = stream};
+        .memory = UPLOAD_WRITER_MEMORY, .on_progress = on_progress, .context = stream};
     struct blob_input *input = blob_input_new(reader, &upload_target(upload)->arrow->scanned,
                                               stream->request.write.caller, status);
     struct upload_part *part =

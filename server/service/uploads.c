@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "service/imports.h"
 #include "service/upload_multipart.h"
 
 struct uploads *uploads_new(struct service *service, const struct upload_limits *limits,
@@ -15,6 +16,7 @@ struct uploads *uploads_new(struct service *service, const struct upload_limits 
     uploads->space.limit = limits->spool;
     uploads->workers = workers_new("blobd-upload", limits->running);
     uploads->multiparts = multiparts_new(service, &uploads->limits);
+    uploads->imports = imports_new(service, &uploads->limits);
     sem_init(&uploads->delete_turns, 0, (unsigned)limits->running);
     return uploads;
 }
@@ -22,6 +24,7 @@ struct uploads *uploads_new(struct service *service, const struct upload_limits 
 void uploads_tick(struct uploads *uploads)
 {
     multiparts_expire(uploads->multiparts);
+    imports_expire(uploads->imports);
 }
 
 void uploads_free(struct uploads *uploads)
@@ -30,6 +33,7 @@ void uploads_free(struct uploads *uploads)
         return;
     workers_free(uploads->workers);
     multiparts_free(uploads->multiparts);
+    imports_free(uploads->imports);
     sem_destroy(&uploads->delete_turns);
     free(uploads);
 }

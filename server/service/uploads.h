@@ -21,6 +21,7 @@ struct uploads {
     struct workers *workers; /* one for each turn */
     atomic_size_t streams;   /* with a turn or waiting for one */
     struct multiparts *multiparts;
+    struct imports *imports;
     sem_t delete_turns;
     atomic_size_t deletes; /* running and waiting */
 };

@@ -1,6 +1,7 @@
 """Flight SQL, from LanceDB, ADBC and pyarrow."""
 
 import shutil
+from datetime import timedelta
 
 import blobd
 import grpc
@@ -93,6 +94,21 @@ def test_lancedb_cancels_a_job(server, db, client):
     assert query.describe().status == "cancelled"
     assert client.job(query.job_id).last_status.state == "cancelled"
     assert not (server.root / "never.lance").exists()
+
+
+def test_lancedb_cancels_a_job_by_its_id(db):
+    query = db.execute_query_async(endless("never"))
+    assert (db.cancel_job(query.describe().job_id), db.cancel_job("nothing")) == (True, False)
+    with pytest.raises(Exception, match="cancelled"):
+        query.reader()
+
+
+def test_a_timeout_in_lancedb_cancels_the_job(db, client):
+    query = db.execute_query_async(endless("never"), timeout=timedelta(seconds=1))
+    with pytest.raises(Exception, match="timed out"):
+        query.reader()
+    with pytest.raises(blobd.CancelledError):
+        client.job(query.job_id).wait(20)
 
 
 def test_lancedb_cancels_a_query(server, db):

@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import pytest
 from tests.support.blobctl import command, on_a_terminal, output
 from tests.support.client_tables import read_blobs
 from tests.support.daemon import Daemon, wait_until
-from tests.support.grpc_stubs import BlobServiceStub, pb
+from tests.support.grpc_stubs import BlobServiceServicer, BlobServiceStub, add_servicer, pb
 from tests.support.relay import Relay
 
 # Small requests, so that small files cross them.
@@ -91,6 +92,30 @@ def test_lost_replies_repeat_no_file(server, tmp_path):
         output(relay.address, "import", "relayed", make(tmp_path, files))
     assert relay.connections == 4
     assert rows_of(server.root / "relayed.lance") == in_order(files)
+
+
+def test_a_lost_reply_to_the_commit_is_not_called_a_failure(server, stub, tmp_path):
+    def lose_the_reply(request, context):
+        with suppress(grpc.RpcError):
+            stub.FinishImport(request)
+            context.abort(grpc.StatusCode.UNAVAILABLE, "lost")
+        context.abort(grpc.StatusCode.NOT_FOUND, "no such import")
+
+    class Lossy(BlobServiceServicer):
+        BeginImport = staticmethod(lambda request, _: stub.BeginImport(request))
+        AppendImport = staticmethod(lambda request, _: stub.AppendImport(request))
+        FinishImport = staticmethod(lose_the_reply)
+
+    proxy = grpc.server(ThreadPoolExecutor(1))
+    add_servicer(Lossy(), proxy)
+    address = f"127.0.0.1:{proxy.add_insecure_port('127.0.0.1:0')}"
+    proxy.start()
+    line = command(address, "import", "doubtful", make(tmp_path, {"a": b"a"}))
+    result = subprocess.run(line, capture_output=True, text=True)
+    proxy.stop(None).wait()
+    assert (result.returncode, "may or may not have been committed" in result.stderr) == (1, True)
+    assert "nothing was imported" not in result.stderr
+    assert rows_of(server.root / "doubtful.lance") == [("a", b"a")]
 
 
 def test_an_existing_table_keeps_its_schema_or_refuses(server, tmp_path):

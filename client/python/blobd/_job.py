@@ -127,7 +127,7 @@ class Job:
         def report(fields: dict[str, Any]) -> None:
             status = self._note(fields)
             if bar is not None:
-                totals = status.totals and (status.totals.rows, status.totals.bytes)
+                totals = (status.totals.rows, status.totals.bytes) if status.totals else None
                 bar.show(status.state, status.rows_done, status.bytes_done, totals)
             elif callable(progress):
                 progress(status)

@@ -1,0 +1,76 @@
+/* BeginImport, AppendImport, FinishImport and AbortImport. */
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "rpc/methods.h"
+#include "rpc/wire.h"
+#include "service/imports.h"
+
+static bool begin_import(struct service *service, const struct caller *caller,
+                         const ProtobufCMessage *base, struct buffer *reply, struct status *status)
+{
+    const Blobd__V1__BeginImportRequest *request = (const void *)base;
+    struct begun_import begun;
+    if (!imports_begin(service->uploads->imports, caller, request->database, request->table, &begun,
+                       status))
+        return false;
+    Blobd__V1__BeginImportResponse response = BLOBD__V1__BEGIN_IMPORT_RESPONSE__INIT;
+    response.id = begun.id.text;
+    response.creates_table = begun.creates_table;
+    response.max_request_size = service->limits.request_size;
+    wire_append_message(reply, &response.base);
+    return true;
+}
+
+static bool append_import(struct service *service, const struct caller *caller,
+                          const ProtobufCMessage *base, struct buffer *reply, struct status *status)
+{
+    const Blobd__V1__AppendImportRequest *request = (const void *)base;
+    struct import_file *files = xcalloc(request->n_files, sizeof *files);
+    for (size_t i = 0; i < request->n_files; i++)
+        files[i] = (struct import_file){request->files[i]->path, request->files[i]->size};
+    const struct import_piece piece = {
+        request->sequence, files, request->n_files, {request->data.data, request->data.len}};
+    bool ok = imports_append(service->uploads->imports, caller, request->id, &piece, status);
+    free(files);
+    const Blobd__V1__AppendImportResponse response = BLOBD__V1__APPEND_IMPORT_RESPONSE__INIT;
+    if (ok)
+        wire_append_message(reply, &response.base);
+    return ok;
+}
+
+static bool finish_import(struct service *service, const struct caller *caller,
+                          const ProtobufCMessage *base, struct buffer *reply, struct status *status)
+{
+    const Blobd__V1__FinishImportRequest *request = (const void *)base;
+    Blobd__V1__FinishImportResponse response = BLOBD__V1__FINISH_IMPORT_RESPONSE__INIT;
+    if (!imports_finish(service->uploads->imports, caller, request->id, request->sequence,
+                        &response.version, status))
+        return false;
+    wire_append_message(reply, &response.base);
+    return true;
+}
+
+static bool abort_import(struct service *service, const struct caller *caller,
+                         const ProtobufCMessage *base, struct buffer *reply, struct status *status)
+{
+    (void)status;
+    const Blobd__V1__AbortImportRequest *request = (const void *)base;
+    const Blobd__V1__AbortImportResponse response = BLOBD__V1__ABORT_IMPORT_RESPONSE__INIT;
+    imports_abort(service->uploads->imports, caller, request->id);
+    wire_append_message(reply, &response.base);
+    return true;
+}
+
+const struct rpc_method begin_import_method = {"/" BLOB_SERVICE "/BeginImport",
+                                               &blobd__v1__begin_import_request__descriptor,
+                                               .answer = begin_import};
+const struct rpc_method append_import_method = {"/" BLOB_SERVICE "/AppendImport",
+                                                &blobd__v1__append_import_request__descriptor,
+                                                .answer = append_import};
+const struct rpc_method finish_import_method = {"/" BLOB_SERVICE "/FinishImport",
+                                                &blobd__v1__finish_import_request__descriptor,
+                                                .answer = finish_import};
+const struct rpc_method abort_import_method = {"/" BLOB_SERVICE "/AbortImport",
+                                               &blobd__v1__abort_import_request__descriptor,
+                                               .answer = abort_import};

@@ -1,0 +1,34 @@
+/* The imports that are open, by id. Each holds a writer, so there are at most `running` of them.
+ * One is found only by the key that began it, and serves one call at a time. Any thread; a call
+ * blocks unless it says otherwise. */
+#pragma once
+
+#include "service/import.h"
+#include "service/uploads.h"
+
+struct imports;
+
+/* Borrows both. */
+struct imports *imports_new(struct service *service, const struct upload_limits *limits);
+/* Has workers discard the imports that have been idle for too long. Does not block. */
+void imports_expire(struct imports *imports);
+/* As uploads_free(). */
+void imports_free(struct imports *imports);
+
+struct begun_import {
+    struct write_id id;
+    bool creates_table;
+};
+
+bool imports_begin(struct imports *imports, const struct caller *caller, const char *database,
+                   const char *table, struct begun_import *begun, struct status *status);
+
+/* Each is STATUS_BUSY while another call has the import, and STATUS_NOT_FOUND once it has ended.
+ * Any other failure ends it. */
+bool imports_append(struct imports *imports, const struct caller *caller, const char *id,
+                    const struct import_piece *piece, struct status *status);
+bool imports_finish(struct imports *imports, const struct caller *caller, const char *id,
+                    uint64_t sequence, uint64_t *version, struct status *status);
+
+/* Harmless if it has ended. An append that is under way ends it; a commit goes on. */
+void imports_abort(struct imports *imports, const struct caller *caller, const char *id);

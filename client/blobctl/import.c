@@ -182,9 +182,9 @@ static enum exit_status run(const struct invocation *invocation)
         .folder = {.directory = directory,
                    .follows_links = invocation->options[OPTION_FOLLOW_LINKS] != NULL,
                    .skips_unreadable = invocation->options[OPTION_SKIP_UNREADABLE] != NULL},
-        .directory = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
         .meter = meter_new("files"),
     };
+    importing.directory = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (importing.directory < 0) {
         complain("%s: %s", directory, strerror(errno));
         return EXIT_FAILED;

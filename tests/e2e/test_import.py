@@ -172,7 +172,7 @@ def test_nothing_to_import_is_an_error(server, tmp_path):
         ("../t", "some", "INVALID_ARGUMENT"),
     ]:
         result = server.ctl("import", table, tmp_path / name)
-        assert (result.returncode, message in result.stderr.decode()) == (1, True)
+        assert result.returncode == 1 and message in result.stderr.decode()
 
 
 def is_reading(process, path):

@@ -1,6 +1,7 @@
 """Uploads on a bare socket: broken ones, the multipart protocol, limits and crashes."""
 
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -219,7 +220,7 @@ def test_abort_stops_the_parts_and_removes_their_files(site):
 
 
 def test_an_idle_multipart_upload_expires_and_a_busy_one_does_not(make_site):
-    site = make_site(multipart_expiry_ms=700, multipart_uploads=2)
+    site = make_site(multipart_expiry_ms=1000, multipart_uploads=2)
     busy = site.multipart()
     with site.begin(f"{TABLE}/{part(busy, 'a')}", rows(2)[:100]) as slow:
         idle = site.multipart()
@@ -246,24 +247,34 @@ def test_uploads_that_the_daemon_does_not_outlive_leave_no_files(site, end):
     wait_until(lambda: list(site.path.parent.iterdir()) == [site.path], "no directory is left")
 
 
-def test_a_waiting_upload_is_not_read_and_a_stalled_one_loses_its_turn(make_site):
-    site = make_site(uploads=1, upload_stall_ms=1500)
-    with (
-        site.begin(f"{TABLE}/insert/", rows(1)[:1000]) as stalled,
-        Connection(site.daemon) as waiting,
-    ):
-        wait_until(lambda: site.daemon.metrics()["uploads_running"] == 1, "it has its turn")
-        zeros = ipc_stream(pa.record_batch({"video": [bytes(30 * MIB)]}))
-        unsent = memoryview(encode("POST", f"{TABLE}/insert/", zeros))
+def take_the_turn(site: Site) -> Connection:
+    connection = site.begin(f"{TABLE}/insert/", rows(1)[:1000])
+    wait_until(lambda: site.daemon.metrics()["uploads_running"] == 1, "it has its turn")
+    return connection
+
+
+def test_an_upload_is_not_read_before_its_turn(make_site):
+    site = make_site(uploads=1)
+    zeros = ipc_stream(pa.record_batch({"video": [bytes(30 * MIB)]}))
+    unsent = memoryview(encode("POST", f"{TABLE}/insert/", zeros))
+    with Connection(site.daemon) as waiting:
         waiting.socket.settimeout(0.2)
-        with pytest.raises(TimeoutError):
+        with take_the_turn(site), pytest.raises(TimeoutError):
             while unsent:
                 unsent = unsent[waiting.socket.send(unsent) :]
-        assert (reply := stalled.reply()).status == 408
-        assert "limits.upload_stall_ms" in reply.error
         waiting.socket.settimeout(30)
         waiting.send(unsent)
         assert waiting.reply().json() == {"version": 2}
+
+
+def test_a_stalled_upload_loses_its_turn_only_to_one_that_waits(make_site):
+    site = make_site(uploads=1, upload_stall_ms=10)
+    with take_the_turn(site) as stalled:
+        time.sleep(0.2)
+        assert site.daemon.metrics()["uploads_failed_total"] == 0
+        assert site.post("insert/", rows(2)).json() == {"version": 2}
+        assert (reply := stalled.reply()).status == 408
+        assert "limits.upload_stall_ms" in reply.error
 
 
 def test_the_limits_on_disk_and_on_rows(make_site):

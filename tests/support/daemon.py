@@ -94,15 +94,6 @@ class Daemon:
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)["metrics"]
 
-    def reload(self, config: dict | None = None) -> str:
-        """Sends SIGHUP, with a new configuration file if one is given. Returns what is logged."""
-        start = len(self.log)
-        if config is not None:
-            self.config_file.write_text(json.dumps(config))
-        self.process.send_signal(signal.SIGHUP)
-        wait_until(lambda: re.search("reloaded|cannot reload", self.log[start:]), "blobd reloads")
-        return self.log[start:]
-
     def memory(self) -> int:
         """Resident anonymous and shared memory, in bytes."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()

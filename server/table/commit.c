@@ -160,15 +160,13 @@ static bool prepare(struct commit *commit, enum lance_naming naming)
 static bool send_manifest(struct commit *commit, const struct stored_version *latest)
 {
     const struct change *change = &commit->change;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     const struct lance_commit next = {
         .previous_file = buffer_slice(&latest->file),
         .previous = &latest->manifest,
         .transaction = &change->transaction,
         .transaction_file = change->transaction_name,
         .file_version = change->file_version,
-        .time_micros = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec / 1000,
+        .time_micros = clock_of_day(),
     };
     uint64_t version = latest->manifest.version + 1;
     char *path = lance_manifest_path(version, latest->naming);

@@ -3,6 +3,7 @@
 #include "lance/pb.h"
 #include "lance/wire/manifest.h"
 #include "lance/write/fields.h"
+#include "lance/write/output.h"
 #include "lance/write/pb.h"
 
 #define FLAG(feature) (UINT64_C(1) << FEATURE_##feature)
@@ -57,17 +58,11 @@ bool lance_manifest_check_writable(const struct lance_manifest *manifest,
     return lance_manifest_check_features(manifest, status);
 }
 
-static void put_le(struct buffer *out, uint64_t value, size_t width)
-{
-    value = htole64(value);
-    buffer_append(out, &value, width);
-}
-
 /* Returns the section's offset. */
 static uint64_t put_section(struct buffer *out, struct slice content)
 {
     uint64_t offset = out->size;
-    put_le(out, content.size, 4);
+    buffer_append_le(out, content.size, 4);
     buffer_append(out, content.data, content.size);
     return offset;
 }
@@ -267,7 +262,7 @@ bool lance_put_manifest(struct buffer *out, const struct lance_commit *commit,
 
     uint32_t length = htole32((uint32_t)(out->size - message_at - sizeof length));
     memcpy(out->data + message_at, &length, sizeof length);
-    put_le(out, message_at, 8);
+    buffer_append_le(out, message_at, 8);
     buffer_append(out, "\0\0\2\0LANC", 8);
 
     if (out->size > CHECKED_ALLOCATION_LIMIT)

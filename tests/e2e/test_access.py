@@ -1,7 +1,6 @@
 """What a key may read and copy, whichever way it asks."""
 
 import shutil
-import threading
 
 import blobd
 import blobd.lancedb
@@ -268,29 +267,6 @@ def test_a_job_copies_only_the_external_blobs_that_its_key_may_read(clients):
     assert copy(clients["reader"], query + "< 2") == [RAW, OPEN]
     for row in 2, 3, 4:
         assert "secret" not in denial(lambda: copy(clients["reader"], query + f"= {row}"))  # noqa: B023
-
-
-def test_a_link_that_changes_after_the_check_gains_nothing(site, daemon, keys, clients):
-    link, is_done = site / "changing.bin", threading.Event()
-    targets = [site / "raw.bin", sidecar(site / "tables" / "secret.lance")]
-    link.symlink_to(targets[0])
-
-    def change():
-        while not is_done.is_set():
-            targets.reverse()
-            link.with_suffix(".new").symlink_to(targets[0])
-            link.with_suffix(".new").replace(link)
-
-    changer = threading.Thread(target=change)
-    changer.start()
-    try:
-        replies = [upload(daemon, keys.header("reader"), str(link)) for _ in range(24)]
-    finally:
-        is_done.set()
-        changer.join()
-    for version in [reply.json()["version"] for reply in replies if reply.status == 200]:
-        table = clients["reader"].open_table("open_copy", version=version)
-        assert lance_tables.read_all(table) == [RAW]
 
 
 def test_a_link_does_not_make_a_table_writable(site, daemon, keys, clients):

@@ -284,7 +284,7 @@ static bool read_dictionary(struct ipc_reader *reader, struct message *message,
 static bool advance(struct ipc_reader *reader, struct status *status)
 {
     struct node *root = &reader->root;
-    struct message message;
+    struct message message = {0};
     reader->rows_before += root->length;
     reader->rows_sliced = root->length = 0;
     /* The next message may be long in coming, and others may need the room meanwhile. */
@@ -393,7 +393,7 @@ struct ipc_reader *ipc_reader_open(const struct ipc_source *source, const struct
     reader->input.source = *source;
     reader->body = (struct body){.memory_limit = limits->memory, .spool = spool_make(space)};
     reader->slice_rows = MAX_SLICE_ROWS;
-    struct message message;
+    struct message message = {0};
     if (read_message(reader, &message, status) &&
         ((!reader->has_ended && message.kind == IPC_SCHEMA && message.body_size == 0) ||
          MALFORMED(status, "it does not start with a schema")) &&

@@ -5,7 +5,7 @@ They are found in the source, so one that is added fails here until it has a cas
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import grpc
 import pyarrow as pa
@@ -59,7 +59,8 @@ class Case:
     """
 
     right: str
-    make: Callable = lambda site, table: ("", {})
+    make: Callable
+    if_unknown: tuple[str, ...] = ("NOT_FOUND", "FAILED_PRECONDITION")
 
 
 ROWS = ipc_stream(pa.record_batch({"id": [7]}))
@@ -67,6 +68,13 @@ ROWS = ipc_stream(pa.record_batch({"id": [7]}))
 
 def route(right, body=None, query=""):
     return Case(right, lambda site, table: (query, body or {}))
+
+
+def job_id(site, table):
+    if "absent" in table:
+        return "0" * 8 + "-0000" * 4 + "0" * 8
+    ask = pb.SubmitJobRequest(sql=f"INSERT INTO {table} (id) VALUES (7)", dry_run=True)
+    return site.stub.SubmitJob(ask, metadata=site.keys.header("write").items()).id
 
 
 def of_upload(site, table):
@@ -83,6 +91,7 @@ ROUTE_CASES = {
     "v1/table": route("any"),
     "v1/namespace/*/table/list": route("any"),
     "v1/namespace/*/list": route("any"),
+    "v1/jobs/cancel": Case("owner", lambda site, table: ("", {"job_id": job_id(site, table)})),
     "v1/table/*/describe": route("read"),
     "v1/table/*/version/list": route("read"),
     "v1/table/*/tags/list": route("read"),
@@ -118,13 +127,6 @@ def nested(*numbers: int, value: bytes) -> bytes:
 def flight_descriptor(command: str | bytes) -> bytes:
     text = command.encode() if isinstance(command, str) else command
     return bytes(Message().put([1], 2).put([2], text))
-
-
-def job_id(site, table):
-    if "absent" in table:
-        return "0" * 8 + "-0000" * 4 + "0" * 8
-    ask = pb.SubmitJobRequest(sql=f"INSERT INTO {table} (id) VALUES (7)", dry_run=True)
-    return site.stub.SubmitJob(ask, metadata=site.keys.header("write").items()).id
 
 
 def of_job(kind):
@@ -196,7 +198,7 @@ RPC_CASES = {
     ],
     BLOB + "AppendImport": [of_import(pb.AppendImportRequest)],
     BLOB + "FinishImport": [of_import(pb.FinishImportRequest)],
-    BLOB + "AbortImport": [of_import(pb.AbortImportRequest)],
+    BLOB + "AbortImport": [replace(of_import(pb.AbortImportRequest), if_unknown=("OK",))],
     FLIGHT + "GetFlightInfo": FLIGHT_INFO,
     FLIGHT + "PollFlightInfo": FLIGHT_INFO,
     FLIGHT + "DoGet": [
@@ -265,7 +267,7 @@ def walk(site, case, prepare):
     other_code, other_text = prepare(absent)(site.keys.header("stranger"))
     assert code == other_code
     if case.right == "owner":
-        assert code in ("NOT_FOUND", "FAILED_PRECONDITION") and CANARY not in text
+        assert code in case.if_unknown and CANARY not in text
         assert send(site.keys.header("peer")) == (code, text)
     else:
         assert code == "PERMISSION_DENIED" and text.replace(table, absent) == other_text
@@ -288,7 +290,7 @@ def test_every_route_and_rpc_has_a_case():
 
 @pytest.mark.parametrize("pattern", ROUTES)
 def test_route(site, pattern):
-    codes = {200: "OK", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED"}
+    codes = {200: "OK", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "NOT_FOUND"}
     case = ROUTE_CASES[pattern]
 
     def prepare(table):
@@ -329,3 +331,10 @@ def test_rpc(site, path):
             return send
 
         walk(site, case, prepare)
+
+
+def test_another_keys_abort_leaves_an_import_alone(site):
+    name = import_id(site, f"{CANARY}_kept")
+    site.stub.AbortImport(pb.AbortImportRequest(id=name), metadata=site.keys.header("peer").items())
+    ask = pb.FinishImportRequest(id=name)
+    assert site.stub.FinishImport(ask, metadata=site.keys.header("write").items()).version == 1

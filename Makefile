@@ -50,5 +50,5 @@ $(BUILD)/obj/%.o: %.c | $(GENERATED_HEADERS)
 	@echo "  CC     $<"
 	@$(CC) $(COMPILE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
-include mk/server.mk mk/client.mk mk/checks.mk mk/bench.mk
+include mk/server.mk mk/client.mk mk/checks.mk mk/bench.mk mk/stress.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support import BUILD, REPOSITORY, SANITIZED
+from tests.support import BUILD, REPOSITORY, SANITIZERS
 from tests.support.client_tables import BLOBS, write_blobs
 from tests.support.daemon import Daemon
 
@@ -39,7 +39,7 @@ def test_the_documented_example_runs(server, tmp_path):
     page = (REPOSITORY / "docs/c-library.md").read_text()
     (tmp_path / "example.c").write_text(re.search(r"```c\n(.*?)```", page, re.DOTALL)[1])
     flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", f"-I{HEADER.parent}"]
-    flags += ["-fsanitize=address,undefined"] if SANITIZED else []
+    flags += [f"-fsanitize={SANITIZERS}"] if SANITIZERS else []
     link = [f"-L{BUILD}", "-lblobd", f"-Wl,-rpath,{BUILD}"]
     subprocess.run(["cc", *flags, "example.c", *link], cwd=tmp_path, check=True)
     output = subprocess.check_output([tmp_path / "a.out", server.address, "blobs", "data"])

@@ -220,12 +220,12 @@ def test_a_buffer_is_reused_only_after_its_last_view_is_gone(table):
     address = view.obj.address
     other = read(1)
     assert other.buffers()[2].address != address
-    assert view.tobytes() == BLOBS[5][: size]
+    assert view.tobytes() == BLOBS[5][:size]
     del view
     # Fresh memory would be zeros. A shorter batch leaves the end of the old one in place.
     reused = table.fetch_blob_ranges("data", [(5, 2, size - 16)]).buffers()[2]
     assert reused.address == address
-    assert pa.foreign_buffer(address + reused.size, 16).to_pybytes() == BLOBS[5][: size][-16:]
+    assert pa.foreign_buffer(address + reused.size, 16).to_pybytes() == BLOBS[5][:size][-16:]
 
 
 def read_many(table, seed):

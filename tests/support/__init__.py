@@ -11,7 +11,8 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BLOBD_BUILD", REPOSITORY / "build"))
 SAMPLES = REPOSITORY / "tests" / "data"
-SANITIZED = BUILD.name == "sanitize"
+SANITIZERS = {"sanitize": "address,undefined", "tsan": "thread"}.get(BUILD.name)
+SANITIZED = SANITIZERS is not None
 
 sys.path.insert(0, str(BUILD / "python"))
 os.environ["PYTHONPATH"] = os.pathsep.join([str(BUILD / "python"), str(REPOSITORY)])

@@ -30,8 +30,14 @@ def read_request(table: str, column: str, ranges: list[tuple[int, int, int]]) ->
 class RawConnection:
     """Reads from the socket only when asked to. `window` is each stream's flow-control window."""
 
-    def __init__(self, port: int, window: int = 2**30, frame_size: int = 2**20) -> None:
-        self.socket = socket.create_connection(("127.0.0.1", port), timeout=60)
+    def __init__(
+        self,
+        port: int,
+        window: int = 2**30,
+        frame_size: int = 2**20,
+        over: socket.socket | None = None,
+    ) -> None:
+        self.socket = over or socket.create_connection(("127.0.0.1", port), timeout=60)
         self._input = self.socket.makefile("rb")
         self._next_stream = 1
         self.socket.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
@@ -48,7 +54,10 @@ class RawConnection:
     def cancel(self, stream: int) -> None:
         self.send(RST_STREAM, 0, stream, struct.pack(">I", 8))
 
-    def call(self, body: bytes, headers: dict[str, str] | None = None, end: bool = True) -> int:
+    def prepare(
+        self, body: bytes, headers: dict[str, str] | None = None, end: bool = True
+    ) -> tuple[int, list[bytes]]:
+        """A new stream, and the frames of its request."""
         fields = {":method": "POST", ":scheme": "http", ":path": READ_BLOBS, ":authority": "blobd"}
         fields |= {"content-type": "application/grpc", **(headers or {})}
         block = b"".join(
@@ -56,10 +65,16 @@ class RawConnection:
             for name, value in fields.items()
         )
         stream, self._next_stream = self._next_stream, self._next_stream + 2
-        self.send(HEADERS, END_HEADERS, stream, block)
+        frames = [frame(HEADERS, END_HEADERS, stream, block)]
         for start in range(0, max(len(body), 1), 16384):
             last = end and start + 16384 >= len(body)
-            self.send(DATA, END_STREAM * last, stream, body[start : start + 16384])
+            frames.append(frame(DATA, END_STREAM * last, stream, body[start : start + 16384]))
+        return stream, frames
+
+    def call(self, body: bytes, headers: dict[str, str] | None = None, end: bool = True) -> int:
+        stream, frames = self.prepare(body, headers, end)
+        for one in frames:
+            self.socket.sendall(one)
         return stream
 
     def receive(self) -> tuple[int, int, int, bytes]:

@@ -90,7 +90,7 @@ class TlsDaemon(Daemon):
     def __init__(
         self, root: Path, ca: Path, tls: dict, *flags: str, limits: dict | None = None, **options
     ) -> None:
-        config = {"tls": tls, "limits": limits or {}}
+        config = {"tls": tls, "limits": limits or {}} | options.pop("config", {})
         super().__init__(root, *flags, config=config, **options)
         self.ca = ca
         self.tls_address = f"tls://{self.address}"

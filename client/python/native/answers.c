@@ -17,7 +17,7 @@ static PyObject *list_of(const void *array, size_t count, PyObject *(*convert)(c
         if (item == NULL)
             Py_CLEAR(list);
         else
-            PyList_SET_ITEM(list, (Py_ssize_t)i, item);
+            PyList_SetItem(list, (Py_ssize_t)i, item);
     }
     return list;
 }
@@ -155,7 +155,7 @@ static PyObject *validity_of(const blobd_result *result)
     PyObject *bitmap = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
     if (bitmap == NULL)
         return NULL;
-    uint8_t *bits = memset(PyBytes_AS_STRING(bitmap), 0, size);
+    uint8_t *bits = memset(PyBytes_AsString(bitmap), 0, size);
     for (size_t i = 0; i < result->count; i++)
         bits[i / 8] |= (uint8_t)((result->outcomes[i] == BLOBD_BYTES) << i % 8);
     return bitmap;

@@ -6,9 +6,11 @@ typedef struct {
     size_t size;
 } Buffer;
 
+PyTypeObject *buffer_type;
+
 PyObject *buffer_adopt(struct block block, size_t size)
 {
-    Buffer *buffer = PyObject_New(Buffer, &BufferType);
+    Buffer *buffer = PyObject_New(Buffer, buffer_type);
     if (buffer == NULL) {
         pool_give_back(block);
         return NULL;
@@ -28,17 +30,21 @@ static int get_view(PyObject *self, Py_buffer *view, int flags)
 static void release(PyObject *self)
 {
     pool_give_back(((Buffer *)self)->block);
-    PyObject_Free(self);
+    free_instance(self);
 }
 
-PyTypeObject BufferType = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "blobd._native.Buffer",
-    .tp_doc = "The payload of one batch or query.",
-    .tp_basicsize = sizeof(Buffer),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_dealloc = release,
-    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = get_view},
+static PyType_Slot slots[] = {
+    {Py_tp_doc, "The payload of one batch or query."},
+    {Py_tp_dealloc, release},
+    {Py_bf_getbuffer, get_view},
+    {0},
+};
+
+PyType_Spec buffer_spec = {
+    .name = "blobd._native.Buffer",
+    .basicsize = sizeof(Buffer),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = slots,
 };
 
 bool pile_append(void *context, const uint8_t *data, size_t size)

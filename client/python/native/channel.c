@@ -156,8 +156,8 @@ static PyObject *channel_read(PyObject *self, PyObject *arguments)
         return NULL;
     batch.selector = (blobd_selector)selector;
     batch.error_mode = per_request ? BLOBD_PER_REQUEST : BLOBD_FAIL_BATCH;
-    batch.rows = (const uint64_t *)(void *)PyBytes_AS_STRING(columns);
-    batch.count = (size_t)PyBytes_GET_SIZE(columns) / sizeof(uint64_t);
+    batch.rows = (const uint64_t *)(void *)PyBytes_AsString(columns);
+    batch.count = (size_t)PyBytes_Size(columns) / sizeof(uint64_t);
     batch.allocate = kind == KIND_SIZES ? NULL : allocate;
     if (kind == KIND_RANGES) {
         batch.count /= 3;
@@ -212,14 +212,14 @@ static PyObject *channel_new(PyTypeObject *type, PyObject *arguments, PyObject *
     const char *api_key = NULL;
     if (!PyArg_ParseTuple(arguments, "sKz", &address, &retry_time_ms, &api_key))
         return NULL;
-    Channel *channel = (Channel *)type->tp_alloc(type, 0);
+    Channel *channel = (Channel *)PyType_GenericAlloc(type, 0);
     if (channel == NULL)
         return NULL;
     channel->client = blobd_client_new(address, &channel->error);
     if (channel->client == NULL ||
         !blobd_client_set_api_key(channel->client, api_key, &channel->error)) {
         raise_error(channel->error.code, channel->error.message);
-        Py_DECREF(channel);
+        Py_DECREF(&channel->base);
         return NULL;
     }
     blobd_client_set_retry_time(channel->client, retry_time_ms);
@@ -233,7 +233,7 @@ static void channel_free(PyObject *self)
     /* Busy only if fork() left its thread behind in mid-call, and then in no state to be freed. */
     if (!channel->busy)
         blobd_client_free(channel->client);
-    Py_TYPE(self)->tp_free(self);
+    free_instance(self);
 }
 
 static PyMethodDef methods[] = {
@@ -254,13 +254,17 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-PyTypeObject ChannelType = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "blobd._native.Channel",
-    .tp_doc = "A connection to a server, for one call at a time.",
-    .tp_basicsize = sizeof(Channel),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = channel_new,
-    .tp_dealloc = channel_free,
-    .tp_methods = methods,
+static PyType_Slot slots[] = {
+    {Py_tp_doc, "A connection to a server, for one call at a time."},
+    {Py_tp_new, channel_new},
+    {Py_tp_dealloc, channel_free},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec channel_spec = {
+    .name = "blobd._native.Channel",
+    .basicsize = sizeof(Channel),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE,
+    .slots = slots,
 };

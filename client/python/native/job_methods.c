@@ -56,7 +56,8 @@ static bool on_progress(void *context, const blobd_job *job)
     const struct watcher *watcher = context;
     PyEval_RestoreThread(watcher->channel->thread);
     PyObject *fields = job_to_python(job);
-    PyObject *result = fields != NULL ? PyObject_CallOneArg(watcher->callback, fields) : NULL;
+    PyObject *result =
+        fields != NULL ? PyObject_CallFunctionObjArgs(watcher->callback, fields, NULL) : NULL;
     bool go_on = result != NULL;
     Py_XDECREF(result);
     Py_XDECREF(fields);

@@ -1,18 +1,30 @@
 /* blobd._native: libblobd for Python. _native.pyi describes it from the other side.
  *
  * Unless a note says otherwise, a function needs the GIL and returns a new reference, or NULL with
- * an exception set. */
+ * an exception set. From Python 3.11 on it is built against the limited API, so that one wheel
+ * serves every later release. */
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "blobd.h"
 #include "pool.h"
 
+/* The last step of a tp_dealloc. An instance holds a reference to its type. */
+static inline void free_instance(PyObject *self)
+{
+    PyObject *type = (PyObject *)Py_TYPE(self);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
 /* buffer.c: payload memory, as a read-only Python buffer that returns to the pool when released. */
 
-extern PyTypeObject BufferType;
+extern PyType_Spec buffer_spec;
+extern PyTypeObject *buffer_type; /* set when the module is loaded, and kept for good */
 /* Adopts `block`, even on failure, and shows its first `size` bytes. */
 PyObject *buffer_adopt(struct block block, size_t size);
 
@@ -45,4 +57,4 @@ PyObject *raise_error(blobd_code code, const char *message);
 
 /* channel.c */
 
-extern PyTypeObject ChannelType;
+extern PyType_Spec channel_spec;

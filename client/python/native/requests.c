@@ -17,10 +17,39 @@ static const char *const FIELDS[TRIPLE] = {"row", "offset", "length"};
 /* Adopts `message`. Always false. */
 static bool refuse(PyObject *message)
 {
-    const char *text = message != NULL ? PyUnicode_AsUTF8(message) : NULL;
+    const char *text = message != NULL ? PyUnicode_AsUTF8AndSize(message, NULL) : NULL;
     if (text != NULL)
         raise_error(BLOBD_INVALID_ARGUMENT, text);
     Py_XDECREF(message);
+    return false;
+}
+
+/* Such as "float" or "numpy.float64". */
+static PyObject *type_name(PyObject *object)
+{
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    PyObject *module = PyObject_GetAttrString(type, "__module__");
+    PyObject *name = module != NULL ? PyObject_GetAttrString(type, "__name__") : NULL;
+    PyObject *result = NULL;
+    if (name != NULL) {
+        bool bare =
+            !PyUnicode_Check(module) || PyUnicode_CompareWithASCIIString(module, "builtins") == 0;
+        result = bare ? Py_NewRef(name) : PyUnicode_FromFormat("%U.%S", module, name);
+    }
+    Py_XDECREF(name);
+    Py_XDECREF(module);
+    return result;
+}
+
+/* Raises TypeError. Adopts `expected`, the start of the message. Always false. */
+static bool refuse_type(PyObject *expected, PyObject *found, bool show_value)
+{
+    PyObject *name = expected != NULL ? type_name(found) : NULL;
+    if (name != NULL)
+        PyErr_Format(PyExc_TypeError, show_value ? "%U, not %S (%.60R)" : "%U, not %S", expected,
+                     name, found);
+    Py_XDECREF(name);
+    Py_XDECREF(expected);
     return false;
 }
 
@@ -28,11 +57,10 @@ static bool pack_number(const struct packer *packer, size_t index, size_t field,
 {
     const char *name = FIELDS[packer->first_field + field];
     bool exact = PyLong_CheckExact(item);
-    if (!exact && (PyBool_Check(item) || !PyIndex_Check(item))) {
-        PyErr_Format(PyExc_TypeError, "request %zu: the %s must be an integer, not %s (%.60R)",
-                     index, name, Py_TYPE(item)->tp_name, item);
-        return false;
-    }
+    if (!exact && (PyBool_Check(item) || !PyIndex_Check(item)))
+        return refuse_type(
+            PyUnicode_FromFormat("request %zu: the %s must be an integer", index, name), item,
+            true);
     PyObject *number = exact ? Py_NewRef(item) : PyNumber_Index(item);
     if (number == NULL)
         return false;
@@ -53,28 +81,26 @@ static bool pack_number(const struct packer *packer, size_t index, size_t field,
 /* Iterable, in an order that means something, and not text. */
 static bool is_ordered(PyObject *object)
 {
-    if (PyTuple_Check(object) || PyList_Check(object))
+    if (PyTuple_CheckExact(object) || PyList_CheckExact(object))
         return true;
-    return (Py_TYPE(object)->tp_iter != NULL || PySequence_Check(object)) &&
+    return (PyType_GetSlot(Py_TYPE(object), Py_tp_iter) != NULL || PySequence_Check(object)) &&
            !PyAnySet_Check(object) && !PyDict_Check(object) && !PyUnicode_Check(object) &&
            !PyBytes_Check(object) && !PyByteArray_Check(object);
 }
 
 static bool pack_triple(const struct packer *packer, size_t index, PyObject *item)
 {
-    if (!is_ordered(item)) {
-        PyErr_Format(PyExc_TypeError, "request %zu must be (row, offset, length), not %s (%.60R)",
-                     index, Py_TYPE(item)->tp_name, item);
-        return false;
-    }
+    if (!is_ordered(item))
+        return refuse_type(PyUnicode_FromFormat("request %zu must be (row, offset, length)", index),
+                           item, true);
     PyObject *triple = PySequence_Tuple(item);
     if (triple == NULL)
         return false;
-    bool ok = PyTuple_GET_SIZE(triple) == TRIPLE ||
+    bool ok = PyTuple_Size(triple) == TRIPLE ||
               refuse(PyUnicode_FromFormat("request %zu must be (row, offset, length), not %.60R",
                                           index, item));
     for (size_t field = 0; ok && field < TRIPLE; field++)
-        ok = pack_number(packer, index, field, PyTuple_GET_ITEM(triple, field));
+        ok = pack_number(packer, index, field, PyTuple_GetItem(triple, (Py_ssize_t)field));
     Py_DECREF(triple);
     return ok;
 }
@@ -87,7 +113,7 @@ static PyObject *new_columns(struct packer *packer, Py_ssize_t count)
     PyObject *bytes = PyBytes_FromStringAndSize(NULL, size);
     if (bytes != NULL) {
         packer->count = (size_t)count;
-        packer->columns = (uint64_t *)(void *)PyBytes_AS_STRING(bytes);
+        packer->columns = (uint64_t *)(void *)PyBytes_AsString(bytes);
     }
     return bytes;
 }
@@ -98,9 +124,9 @@ static PyObject *pack_iterable(struct packer *packer, PyObject *requests)
     PyObject *items = PySequence_Tuple(requests);
     if (items == NULL)
         return NULL;
-    PyObject *bytes = new_columns(packer, PyTuple_GET_SIZE(items));
+    PyObject *bytes = new_columns(packer, PyTuple_Size(items));
     for (size_t i = 0; bytes != NULL && i < packer->count; i++) {
-        PyObject *item = PyTuple_GET_ITEM(items, i);
+        PyObject *item = PyTuple_GetItem(items, (Py_ssize_t)i);
         if (!(packer->width == 1 ? pack_number(packer, i, 0, item) : pack_triple(packer, i, item)))
             Py_CLEAR(bytes);
     }
@@ -166,10 +192,11 @@ PyObject *pack_requests(PyObject *module, PyObject *arguments)
         return NULL;
     if ((width != 1 && width != TRIPLE) || first_field + width > TRIPLE)
         return PyErr_Format(PyExc_ValueError, "no such fields");
-    if (!is_ordered(requests))
-        return PyErr_Format(PyExc_TypeError, "expected a sequence of %s, not %s",
-                            width == 1 ? "rows" : "(row, offset, length)",
-                            Py_TYPE(requests)->tp_name);
+    if (!is_ordered(requests)) {
+        const char *items = width == 1 ? "rows" : "(row, offset, length)";
+        refuse_type(PyUnicode_FromFormat("expected a sequence of %s", items), requests, false);
+        return NULL;
+    }
 
     struct packer packer = {.width = width, .first_field = first_field};
     PyObject *bytes = pack_array(&packer, requests);

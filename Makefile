@@ -3,6 +3,7 @@
 # make test    installs what is missing and runs every test, plain and under ASan and UBSan
 # make lint    checks format, warnings, types and layering
 # make bench   measures blobd beside pylance
+# make install, uninstall, deb, wheel and sdist are in mk/install.mk
 
 BUILD ?= build
 VENV ?= build/venv
@@ -13,7 +14,9 @@ ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += -j$(shell nproc)
 endif
 
-CFLAGS ?= -O2 -g
+# A distribution's flags replace these. Some compilers define _FORTIFY_SOURCE themselves.
+CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-clash-protection
+LDFLAGS ?= -Wl,-z,relro,-z,now
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wundef -Wvla -Wpointer-arith -Wimplicit-fallthrough
 # `make lint` and `make test` set WERROR; a newer compiler's warnings should not stop a plain build.
@@ -45,10 +48,10 @@ $(BUILD)/gen/%.pb-c.o: $(BUILD)/gen/%.pb-c.c | $(GENERATED_HEADERS)
 	@$(CC) $(CFLAGS) -fPIC -I$(BUILD)/gen -c -o $@ $<
 
 # -MD, not -MMD: the generated headers count as system headers.
-$(BUILD)/obj/%.o: %.c | $(GENERATED_HEADERS)
+$(BUILD)/obj/%.o: %.c VERSION | $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
 	@echo "  CC     $<"
 	@$(CC) $(COMPILE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
-include mk/server.mk mk/client.mk mk/checks.mk mk/bench.mk mk/stress.mk
+include mk/server.mk mk/client.mk mk/checks.mk mk/bench.mk mk/stress.mk mk/install.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,8 +1,10 @@
 """Builds the extension, with libblobd inside it. The rest of the packaging is in pyproject.toml."""
 
+import os
 import shlex
 import shutil
 import subprocess
+import sys
 import sysconfig
 from glob import glob
 from pathlib import Path
@@ -18,6 +20,9 @@ LIBRARIES = {
     "libprotobuf-c": "libprotobuf-c-dev",
     "openssl": "libssl-dev",
 }
+
+# The buffer protocol joined the limited API in 3.11. Free-threaded builds have no limited API.
+ABI3 = sys.version_info >= (3, 11) and not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 def missing_packages(compiler: str) -> list[str]:
@@ -37,6 +42,12 @@ def library_flags(kind: str) -> list[str]:
 
 class BuildExtension(build_ext):
     def build_extension(self, extension: Extension) -> None:
+        # `make wheel` has compiled it already.
+        if prebuilt := os.environ.get("BLOBD_PREBUILT_EXTENSION"):
+            target = Path(self.get_ext_fullpath(extension.name))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(prebuilt, target)
+            return
         if missing := missing_packages(self.compiler.compiler_so[0]):
             raise PlatformError(
                 "blobd needs system packages to build. On Debian or Ubuntu, run:\n"
@@ -59,9 +70,14 @@ setup(
             "blobd._native",
             sources=sorted(glob("client/lib/*.c") + glob("client/python/native/*.c")),
             include_dirs=["client/lib"],
-            define_macros=[("_GNU_SOURCE", None)],
+            define_macros=[
+                ("_GNU_SOURCE", None),
+                *([("Py_LIMITED_API", "0x030b0000")] if ABI3 else []),
+            ],
+            py_limited_api=ABI3,
             extra_compile_args=["-std=gnu11", "-fvisibility=hidden"],
         )
     ],
     cmdclass={"build_ext": BuildExtension},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if ABI3 else {},
 )

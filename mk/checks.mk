@@ -7,6 +7,8 @@ TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 IN_SANITIZED_BUILD = $(MAKE) WERROR=1 BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
 # The tests wait much of the time, so there is one process more than a small machine has cores.
 IN_PARALLEL := -n 3 --dist loadfile
+# Packages are never made of sanitized objects.
+DESELECTED = $(if $(findstring -fsanitize,$(CFLAGS)),-m 'not packaging')
 
 .PHONY: test unit-test e2e-test lint tidy format demo bench
 
@@ -21,7 +23,7 @@ unit-test: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
 e2e-test: all python $(BUILD)/ipc-driver $(BUILD)/s3-driver
-	BLOBD_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(PYTEST_ARGS)
+	BLOBD_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(DESELECTED) $(PYTEST_ARGS)
 
 $(BUILD)/obj/tests/unit/%.o $(BUILD)/tidy/tests/unit/%.ok: COMPILE_FLAGS += -Itests/unit
 

@@ -26,8 +26,6 @@ $(BUILD)/blobctl: $(call objects_of,client/blobctl/main.c) $(BLOBCTL_OBJECTS) $(
 	@echo "  LINK   $@"
 	@$(LINK) -o $@ $^ $(BLOBCTL_LIBS)
 
-$(call objects_of,client/lib/common.c client/lib/headers.c): VERSION
-
 # The client's unit tests link no more of the server than blobctl does.
 $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/client/*_test.c)): \
 $(BUILD)/unit/client/%: $(BUILD)/obj/tests/unit/client/%.o \
@@ -48,7 +46,8 @@ $(BUILD)/e2e/c_client: $(call objects_of,tests/e2e/c_client.c tests/unit/support
 $(BUILD)/obj/tests/e2e/c_client.o $(BUILD)/tidy/tests/e2e/c_client.ok: CPPFLAGS += -Itests/unit
 
 # The extension has objects of its own, never sanitized: the interpreter that loads it is not.
-PYTHON_INCLUDE = -isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+PYTHON_FLAGS = -DPy_LIMITED_API=0x030b0000 \
+	-isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 EXTENSION_CFLAGS = $(filter-out -fsanitize% -fno-sanitize%,$(CFLAGS)) -fvisibility=hidden
 EXTENSION_OBJECTS := $(patsubst %.c,$(BUILD)/obj/extension/%.o,$(LIBBLOBD_SOURCES) \
 	$(wildcard client/python/native/*.c)) $(BUILD)/obj/extension/blobd.pb-c.o
@@ -72,6 +71,6 @@ $(BUILD)/obj/extension/blobd.pb-c.o: $(call generated_of,proto/blobd/v1/blobd.pr
 $(BUILD)/obj/extension/%.o: %.c VERSION | $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
 	@echo "  CC     $< (Python)"
-	@$(CC) $(COMPILE_FLAGS) $(PYTHON_INCLUDE) $(CPPFLAGS) $(EXTENSION_CFLAGS) -MD -MP -c -o $@ $<
+	@$(CC) $(COMPILE_FLAGS) $(PYTHON_FLAGS) $(CPPFLAGS) $(EXTENSION_CFLAGS) -MD -MP -c -o $@ $<
 
-$(BUILD)/obj/client/python/%.o $(BUILD)/tidy/client/python/%.ok: CPPFLAGS += $(PYTHON_INCLUDE)
+$(BUILD)/obj/client/python/%.o $(BUILD)/tidy/client/python/%.ok: CPPFLAGS += $(PYTHON_FLAGS)

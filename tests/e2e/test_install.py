@@ -1,6 +1,5 @@
-"""`pip install`, from no more than what a source archive holds."""
+"""`pip install` from source: a git URL, and no more than what a source archive holds."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -10,43 +9,54 @@ import pytest
 from tests.support import REPOSITORY
 from tests.support.client_tables import write_blobs
 from tests.support.daemon import Daemon
+from tests.support.packages import OUTSIDE, VERSION, make, new_environment, run
+
+pytestmark = pytest.mark.packaging
 
 # With the test environment's own setuptools, so that no package index is needed.
-PIP_INSTALL = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps"]
-PIP_INSTALL += ["--no-build-isolation", "--no-cache-dir", "--disable-pip-version-check"]
+PIP_INSTALL = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"]
+PIP_INSTALL += ["--no-cache-dir"]
 
 
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory):
-    """Made from a copy, since a build leaves files beside its sources."""
-    copy = tmp_path_factory.mktemp("checkout")
-    ignored = shutil.ignore_patterns(".*", "build", "tests", "*.egg-info")
-    shutil.copytree(REPOSITORY, copy, ignore=ignored, dirs_exist_ok=True)
-    build = "from setuptools import build_meta; build_meta.build_sdist('dist')"
-    subprocess.run([sys.executable, "-c", build], cwd=copy, check=True)
-    return next((copy / "dist").iterdir())
+    dist = tmp_path_factory.mktemp("dist")
+    make("sdist", DIST=dist)
+    return dist / f"blobd-{VERSION}.tar.gz"
 
 
-def test_the_installed_package_reads_a_blob(archive, tmp_path):
-    target = tmp_path / "target"
-    unoptimized = os.environ | {"CFLAGS": "-O0 -g0"}
-    subprocess.run([*PIP_INSTALL, "--target", target, archive], env=unoptimized, check=True)
-    version = (REPOSITORY / "VERSION").read_text().strip()
-    assert (target / f"blobd-{version}.dist-info").is_dir()
-    assert {"py.typed", "_native.pyi"} <= set(os.listdir(target / "blobd"))
+@pytest.fixture
+def git_url(tmp_path):
+    """A repository of the working tree, which may be ahead of its last commit."""
+    copy = tmp_path / "repository"
+    shutil.copytree(REPOSITORY, copy, ignore=shutil.ignore_patterns(".*", "build", "tests"))
+    shutil.copy(REPOSITORY / ".gitignore", copy)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for command in (["init"], ["add", "."], ["commit", "-m", "Test"]):
+        run(*git, *command, cwd=copy, GIT_CONFIG_GLOBAL="/dev/null")
+    return f"git+{copy.as_uri()}"
+
+
+@pytest.mark.parametrize("source", ["archive", "git_url"])
+def test_the_installed_package_reads_a_blob(source, request, tmp_path):
+    python = new_environment(tmp_path / "venv", "pyarrow")
+    (site,) = tmp_path.glob("venv/lib/*/site-packages")
+    run(*PIP_INSTALL, "--target", site, request.getfixturevalue(source), CFLAGS="-O0 -g0")
+    assert (site / f"blobd-{VERSION}.dist-info").is_dir()
+    installed = {path.name for path in (site / "blobd").iterdir()}
+    assert {"py.typed", "_native.pyi", "_native.abi3.so"} <= installed
 
     write_blobs(tmp_path / "root/t.lance", [b"hello"])
     script = """import blobd
 print(blobd.__path__[0], blobd.__version__)
 print(blobd.connect().open_table("t").fetch_blobs("data", [0]).to_pylist())"""
     with Daemon(tmp_path / "root") as daemon:
-        environment = os.environ | {"PYTHONPATH": str(target), "BLOBD_SERVER": daemon.address}
-        output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    assert output == f"{target}/blobd {version}\n[b'hello']\n"
+        output = run(python, "-c", script, BLOBD_SERVER=daemon.address)
+    assert output == f"{site}/blobd {VERSION}\n[b'hello']\n"
 
 
 def test_missing_system_packages_are_named(archive, tmp_path):
-    no_libraries = os.environ | {"PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": ""}
+    no_libraries = OUTSIDE | {"PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": ""}
     command = [*PIP_INSTALL, "--target", tmp_path, archive]
     result = subprocess.run(command, env=no_libraries, capture_output=True, text=True)
     assert result.returncode != 0

@@ -1,4 +1,4 @@
-"""Builds packages from the objects under test, and uses them as a stranger to the checkout would."""
+"""Builds packages from the objects under test, and uses them away from the checkout."""
 
 import os
 import subprocess
@@ -34,7 +34,7 @@ def make(target: str, **variables: object) -> None:
 
 
 def new_environment(path: Path, *packages: str) -> Path:
-    """A virtual environment with only `packages`, linked from the tests' own. Returns its python."""
+    """The python of a virtual environment with only `packages`, linked from the tests' own."""
     run(sys.executable, "-m", "venv", "--without-pip", path)
     (site,) = path.glob("lib/python*/site-packages")
     ours = Path(sysconfig.get_path("purelib"))

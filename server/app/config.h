@@ -49,6 +49,7 @@ struct config {
     uint64_t metadata_cache_memory;
     uint64_t max_staleness_ms;
     uint64_t commit_attempts;
+    uint64_t commit_window_ms;
 
     struct service_limits limits;
     struct connection_limits connection;

@@ -179,7 +179,8 @@ static bool start_jobs(struct daemon *daemon, struct status *status)
 {
     struct service *service = &daemon->service;
     const struct jobs_options options = job_options(daemon, daemon->config);
-    service->journal = journal_open(daemon->config->state_dir, service->env.catalog, status);
+    service->journal = journal_open(daemon->config->state_dir, service->env.catalog,
+                                    daemon->config->commit_window_ms * MILLISECOND, status);
     if (service->journal != NULL)
         service->jobs = jobs_new(&options, service->journal, service->env.catalog, status);
     return service->jobs != NULL;

@@ -205,6 +205,7 @@ static const struct setting SETTINGS[] = {
     {"metadata_cache_memory", parse_size, AT(metadata_cache_memory), 0, HUGE_SIZE},
     {"max_staleness_ms", parse_count, AT(max_staleness_ms), 0, DAY_MS},
     {"commit_attempts", parse_count, AT(commit_attempts), 1, 10000},
+    {"commit_window_ms", parse_count, AT(commit_window_ms), 0, 86400000},
     {"limits.ranges_per_request", parse_count, AT(limits.ranges_per_request), 1, INT32_MAX},
     {"limits.request_size", parse_size, AT(limits.request_size), KIB, INT32_MAX},
     {"limits.request_memory", parse_size, AT(request_memory), MIB, HUGE_SIZE},

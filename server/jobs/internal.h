@@ -9,6 +9,7 @@
 struct journal {
     struct journal_database *database;
     struct catalog *catalog;
+    uint64_t commit_window;
     struct workers *settlers;
     atomic_bool is_closing;
     pthread_mutex_t lock;   /* guards the rest */

@@ -31,6 +31,7 @@ struct job {
     struct task task;
     /* The taker's. How the job ended, while the journal has yet to accept that; else zeros. */
     struct job_record verdict;
+    bool leaves_write; /* which is abandoned once the journal has the verdict */
     uint64_t announced_at;
     uint64_t pause;
 

@@ -139,6 +139,11 @@ struct jobs_options jobs_current_options(struct jobs *jobs)
     return options;
 }
 
+struct job_limits jobs_limits(struct jobs *jobs)
+{
+    return jobs_current_options(jobs).limits;
+}
+
 void jobs_tick(struct jobs *jobs)
 {
     pthread_mutex_lock(&jobs->lock);

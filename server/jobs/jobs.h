@@ -44,6 +44,8 @@ struct jobs *jobs_new(const struct jobs_options *options, struct journal *journa
                       struct catalog *catalog, struct status *status);
 /* Takes the two kinds of limit, for the jobs that start from now on. Does not block. */
 void jobs_set_limits(struct jobs *jobs, const struct jobs_options *options);
+/* Does not block. */
+struct job_limits jobs_limits(struct jobs *jobs);
 /* Call a few times a second. Does not block. */
 void jobs_tick(struct jobs *jobs);
 /* Interrupts the jobs, which stay in the journal, and starts no more. Does not block. */

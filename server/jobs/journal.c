@@ -20,7 +20,8 @@ static const char schema[] =
     "CREATE TABLE statements (job INTEGER PRIMARY KEY, is_cancelled, sql);"
     "CREATE TABLE writes (id PRIMARY KEY, location, changed_at, change);";
 
-struct journal *journal_open(const char *state_dir, struct catalog *catalog, struct status *status)
+struct journal *journal_open(const char *state_dir, struct catalog *catalog, uint64_t commit_window,
+                             struct status *status)
 {
     char *path = xasprintf("%s/journal.sqlite", state_dir);
     struct journal_database *database = database_open(path, JOURNAL_VERSION, schema, status);
@@ -30,6 +31,7 @@ struct journal *journal_open(const char *state_dir, struct catalog *catalog, str
     struct journal *journal = NEW(struct journal);
     journal->database = database;
     journal->catalog = catalog;
+    journal->commit_window = commit_window;
     journal->settlers = workers_new("blobd-settle", SETTLERS);
     pthread_mutex_init(&journal->lock, NULL);
     list_init(&journal->unattended);
@@ -78,16 +80,25 @@ bool journal_add_job(struct journal *journal, struct job_record *record, const c
     return database_end(database, status);
 }
 
+static const char *settlement_of(const struct job_record *record)
+{
+    if (record->state == JOB_SUCCEEDED && !record->is_duplicate)
+        return "DELETE FROM writes WHERE id = ?";
+    if (record->error_code == STATUS_UNKNOWN)
+        return "UPDATE writes SET changed_at = 0 WHERE id = ?";
+    return "UPDATE writes SET change = NULL WHERE id = ?";
+}
+
 bool journal_save_job(struct journal *journal, const struct job_record *record,
                       struct status *status)
 {
     struct journal_database *database = journal->database;
     database_begin(database);
     database_put(database, "jobs", "number", record->number, job_record_members, record);
-    if (job_state_is_over(record->state))
+    if (job_state_is_over(record->state)) {
         database_run(database, "DELETE FROM statements WHERE job = ?", "n", record->number);
-    if (record->state == JOB_SUCCEEDED && !record->is_duplicate)
-        database_run(database, "DELETE FROM writes WHERE id = ?", "t", record->write_id);
+        database_run(database, settlement_of(record), "t", record->write_id);
+    }
     return database_end(database, status);
 }
 
@@ -126,11 +137,13 @@ static void read_sources(struct journal_database *database, struct job_record *r
 /* Only the conditions that apply, so that SQLite can use an index. The caller frees the text. */
 static char *search_for(const struct job_filter *filter)
 {
-    return xasprintf(
-        "SELECT * FROM jobs WHERE number < ?1%s%s%s%s ORDER BY number DESC LIMIT ?6",
-        filter->id != NULL ? " AND id = ?2" : "", filter->owner != NULL ? " AND owner = ?3" : "",
-        filter->idempotency_key != NULL ? " AND idempotency_key = ?4 AND state < ?5" : "",
-        filter->only_active ? " AND number IN (SELECT job FROM statements)" : "");
+    return xasprintf("SELECT * FROM jobs WHERE number < ?1%s%s%s%s ORDER BY number DESC LIMIT ?7",
+                     filter->id != NULL ? " AND id = ?2" : "",
+                     filter->owner != NULL ? " AND owner = ?3" : "",
+                     filter->idempotency_key != NULL
+                         ? " AND idempotency_key = ?4 AND (state < ?5 OR error_code = ?6)"
+                         : "",
+                     filter->only_active ? " AND number IN (SELECT job FROM statements)" : "");
 }
 
 bool journal_find_jobs(struct journal *journal, const struct job_filter *filter,
@@ -142,9 +155,9 @@ bool journal_find_jobs(struct journal *journal, const struct job_filter *filter,
     *list = (struct job_list){0};
     database_begin(database);
     sqlite3_stmt *rows = database_prepare(
-        database, sql, "ntttnn", filter->before > 0 ? filter->before : (uint64_t)INT64_MAX,
+        database, sql, "ntttnnn", filter->before > 0 ? filter->before : (uint64_t)INT64_MAX,
         filter->id, filter->owner, filter->idempotency_key, (uint64_t)JOB_FAILED,
-        filter->limit > 0 ? filter->limit : (uint64_t)INT64_MAX);
+        (uint64_t)STATUS_UNKNOWN, filter->limit > 0 ? filter->limit : (uint64_t)INT64_MAX);
     while (database_step(database, rows)) {
         list->records = xgrow(list->records, list->count, &capacity, sizeof *list->records);
         struct job_record *record = &list->records[list->count++];

@@ -6,8 +6,10 @@
 
 struct journal;
 
-/* `catalog` is borrowed. Writes that an earlier process left are settled from the first tick on. */
-struct journal *journal_open(const char *state_dir, struct catalog *catalog, struct status *status);
+/* `catalog` is borrowed. Writes that an earlier process left are settled from the first tick on.
+ * An interrupted commit that no job attends to is repeated for `commit_window` microseconds. */
+struct journal *journal_open(const char *state_dir, struct catalog *catalog, uint64_t commit_window,
+                             struct status *status);
 /* Once nothing else uses it. Waits for the write that is being settled. NULL is allowed. */
 void journal_close(struct journal *journal);
 
@@ -19,7 +21,9 @@ void journal_tick(struct journal *journal);
 /* Sets the record's number. Forgets the oldest jobs that are over, beyond `history` of them. */
 bool journal_add_job(struct journal *journal, struct job_record *record, const char *sql,
                      uint64_t history, struct status *status);
-/* Saving a job that has committed also ends its write, in the same step. */
+/* Saving a job that is over settles its write in the same step, so that no crash can have the job
+ * run or commit again: the row of a committed write goes, that of one which failed with
+ * STATUS_UNKNOWN becomes too old to be committed, and any other is no longer prepared. */
 bool journal_save_job(struct journal *journal, const struct job_record *record,
                       struct status *status);
 bool journal_note_cancel(struct journal *journal, uint64_t number, struct status *status);
@@ -31,7 +35,7 @@ bool journal_read_statement(struct journal *journal, uint64_t number, char **sql
 struct job_filter {
     const char *id;
     const char *owner;
-    const char *idempotency_key; /* leaves out the jobs that failed or were cancelled */
+    const char *idempotency_key; /* leaves out the jobs that are known to have had no effect */
     bool only_active;
     uint64_t before; /* a number */
     uint64_t limit;

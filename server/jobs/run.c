@@ -75,6 +75,8 @@ static void pass_verdict(struct job *job)
         postpone(job, &status);
         return;
     }
+    if (job->leaves_write)
+        journaled_write_abandon(job->jobs->journal, write_id_of(job));
     count_and_log(&job->verdict);
     job_record_clear(edit(job));
     job->record = job->verdict;
@@ -99,7 +101,16 @@ static void succeed(struct job *job, uint64_t version, bool is_duplicate)
     pass_verdict(job);
 }
 
-/* For a job whose write is not prepared. */
+static void end_in_failure(struct job *job, enum job_state state, enum status_code code,
+                           const char *message)
+{
+    struct job_record *verdict = draft_verdict(job, state);
+    verdict->error_code = code == STATUS_BUSY ? STATUS_RESOURCE_EXHAUSTED : code;
+    record_set_text(&verdict->error, message);
+    pass_verdict(job);
+}
+
+/* For a job whose write is not prepared. Its files go first, as the journal may need their room. */
 static void fail(struct job *job, const struct status *cause)
 {
     struct status ignored;
@@ -111,12 +122,10 @@ static void fail(struct job *job, const struct status *cause)
         return;
     }
     journaled_write_abandon(job->jobs->journal, write_id_of(job));
-    bool is_cancelled = job->is_cancelled;
-    struct job_record *verdict = draft_verdict(job, is_cancelled ? JOB_CANCELLED : JOB_FAILED);
-    enum status_code code = cause->code == STATUS_BUSY ? STATUS_RESOURCE_EXHAUSTED : cause->code;
-    verdict->error_code = is_cancelled ? STATUS_CANCELLED : code;
-    record_set_text(&verdict->error, is_cancelled ? "the job was cancelled" : cause->message);
-    pass_verdict(job);
+    if (job->is_cancelled)
+        end_in_failure(job, JOB_CANCELLED, STATUS_CANCELLED, "the job was cancelled");
+    else
+        end_in_failure(job, JOB_FAILED, cause->code, cause->message);
 }
 
 static bool may_go_on(const struct job *job, struct status *status)
@@ -161,7 +170,7 @@ static bool write_rows(struct attempt *attempt, struct job_plan *plan, bool is_s
                        struct status *status)
 {
     struct job *job = attempt->job;
-    const struct job_limits limits = jobs_current_options(job->jobs).limits;
+    const struct job_limits limits = jobs_limits(job->jobs);
     bool has_key = plan->record->owner[0] != '\0';
     const struct table_writer_options options = {.id = write_id_of(job),
                                                  .is_dry_run = is_survey,
@@ -251,6 +260,7 @@ static bool enter_commit(struct job *job, struct status *status)
     return may_commit && journal_save_job(job->jobs->journal, record, status);
 }
 
+/* For a commit that certainly never landed, so that after a crash the job may start again. */
 static void refuse_commit(struct job *job, const struct status *cause)
 {
     struct status status;
@@ -260,25 +270,47 @@ static void refuse_commit(struct job *job, const struct status *cause)
         postpone(job, &status);
 }
 
-static void commit(struct job *job, const struct buffer *change, bool is_repeat)
+/* For one that may have landed: the write stays prepared for as long as the job is not over. */
+static void give_up_commit(struct job *job, const struct status *cause)
+{
+    job->leaves_write = true;
+    end_in_failure(job, JOB_FAILED, cause->code, cause->message);
+}
+
+static void stay_in_doubt(struct job *job, struct slice change, const struct status *cause)
+{
+    struct status status;
+    if (table_change_is_reachable(job->jobs->catalog, change, &status)) {
+        postpone(job, cause);
+        return;
+    }
+    status.code = STATUS_UNKNOWN;
+    status_prefix(&status,
+                  "the job may have been committed, so check the table before you repeat it");
+    give_up_commit(job, &status);
+}
+
+static void commit(struct job *job, struct slice change, enum commit_try try)
 {
     struct jobs *jobs = job->jobs;
     struct status status;
     uint64_t version = 0;
-    switch (table_commit(jobs->catalog, (struct slice){change->data, change->size}, is_repeat,
-                         &version, &status)) {
+    switch (table_commit(jobs->catalog, change, try, &version, &status)) {
     case COMMIT_DONE:
         succeed(job, version, false);
         break;
     case COMMIT_DUPLICATE:
-        journaled_write_abandon(jobs->journal, write_id_of(job));
+        job->leaves_write = true;
         succeed(job, version, true);
         break;
     case COMMIT_REFUSED:
-        refuse_commit(job, &status);
+        if (status.code == STATUS_UNKNOWN || status.code == STATUS_ABORTED)
+            give_up_commit(job, &status);
+        else
+            refuse_commit(job, &status);
         break;
     case COMMIT_UNKNOWN:
-        postpone(job, &status);
+        stay_in_doubt(job, change, &status);
         break;
     }
 }
@@ -320,12 +352,11 @@ static void run_attempt(struct attempt *attempt)
              !run_pass(attempt, false, &status) || !sources_hold(job, &status) ||
              !enter_commit(job, &status))
         fail(job, &status);
-    else if (!journaled_write_prepare(journal, write_id_of(job),
-                                      (struct slice){attempt->change.data, attempt->change.size},
+    else if (!journaled_write_prepare(journal, write_id_of(job), buffer_slice(&attempt->change),
                                       &status))
         refuse_commit(job, &status);
     else
-        commit(job, &attempt->change, false);
+        commit(job, buffer_slice(&attempt->change), TRY_FIRST);
 }
 
 void job_run(struct job *job)
@@ -346,7 +377,7 @@ void job_run(struct job *job)
     if (!is_recalled) {
         postpone(job, &status);
     } else if (attempt.change.size > 0) {
-        commit(job, &attempt.change, true);
+        commit(job, buffer_slice(&attempt.change), TRY_AGAIN);
     } else {
         if (is_cancelled)
             job->is_cancelled = true;

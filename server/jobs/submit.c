@@ -139,7 +139,7 @@ static struct job *admit(struct jobs *jobs, struct job_record *record, const cha
                          struct job_list *earlier, struct status *status)
 {
     struct job *job = NULL;
-    const struct job_limits limits = jobs_current_options(jobs).limits;
+    const struct job_limits limits = jobs_limits(jobs);
     pthread_mutex_lock(&jobs->admission);
     if (!find_by_key(jobs, record, earlier, status)) {
         job_list_clear(earlier);

@@ -6,7 +6,9 @@
  *
  * 1. No file is made before the row is durable, and no commit is tried before it is prepared.
  * 2. Files are removed only while the row is not prepared.
- * 3. One party attends to a write: whoever began it, or else a settler. */
+ * 3. One party attends to a write: whoever began it, or else a settler.
+ * 4. A settler commits only a write that was prepared within the journal's `commit_window`. Nobody
+ *    expects an older one any more, and it could undo what has been written since. */
 #include "jobs/write.h"
 
 #include <stdio.h>
@@ -16,8 +18,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "jobs/internal.h"
+#include "store/location.h"
 
 #define LONGEST_PAUSE (300 * SECOND)
+/* S3 refuses a request whose signature is older, so none arrives later than this. */
+#define LONGEST_S3_DELAY (900 * SECOND)
 
 struct unattended_write {
     struct list link;
@@ -25,6 +30,7 @@ struct unattended_write {
     struct journal *journal;
     struct write_id id;
     bool is_committed; /* so only its row is left to remove */
+    uint64_t tried_at; /* no manifest has been sent since */
     uint64_t due_at;
     uint64_t pause;
 };
@@ -90,15 +96,45 @@ static bool remove_row(struct journal *journal, struct write_id id, struct statu
     return database_end(journal->database, status);
 }
 
+/* The clock may have been set either way. */
+static bool is_recent(const struct journal *journal, const struct write_row *row)
+{
+    uint64_t now = clock_of_day();
+    return max_u64(now, row->changed_at) - min_u64(now, row->changed_at) < journal->commit_window;
+}
+
+static enum commit_outcome resume_commit(struct unattended_write *write,
+                                         const struct write_row *row, struct status *status)
+{
+    struct journal *journal = write->journal;
+    struct slice change = buffer_slice(&row->change);
+    uint64_t version;
+    if (is_recent(journal, row)) {
+        enum commit_outcome outcome =
+            table_commit(journal->catalog, change, TRY_AGAIN, &version, status);
+        write->tried_at = clock_now();
+        return outcome;
+    }
+    bool may_yet_arrive =
+        location_is_s3(row->location) && clock_now() - write->tried_at < LONGEST_S3_DELAY;
+    enum commit_outcome outcome =
+        table_commit(journal->catalog, change, TRY_LOOKING, &version, status);
+    if (outcome != COMMIT_REFUSED)
+        return outcome;
+    if (may_yet_arrive) {
+        status_prefix(status, "its files stay while a request could still arrive");
+        return COMMIT_UNKNOWN;
+    }
+    log_warning("write %s is given up: %s", write->id.text, status->message);
+    return COMMIT_REFUSED;
+}
+
 static bool end_write(struct unattended_write *write, const struct write_row *row,
                       struct status *status)
 {
     struct journal *journal = write->journal;
     if (row->change.size > 0 && !write->is_committed) {
-        uint64_t version;
-        enum commit_outcome outcome =
-            table_commit(journal->catalog, (struct slice){row->change.data, row->change.size}, true,
-                         &version, status);
+        enum commit_outcome outcome = resume_commit(write, row, status);
         write->is_committed = outcome == COMMIT_DONE;
         if (outcome == COMMIT_UNKNOWN ||
             (!write->is_committed && !journaled_write_retract(journal, write->id, status)))
@@ -138,7 +174,8 @@ static void settle(struct task *task)
 static struct unattended_write *leave(struct journal *journal, struct write_id id)
 {
     struct unattended_write *write = NEW(struct unattended_write);
-    *write = (struct unattended_write){.task.run = settle, .journal = journal, .id = id};
+    *write = (struct unattended_write){
+        .task.run = settle, .journal = journal, .id = id, .tried_at = clock_now()};
     return write;
 }
 
@@ -154,7 +191,7 @@ enum commit_outcome journaled_write_commit(struct journal *journal, struct write
     /* Even a step that failed may have reached the disk, so it is retracted like a refusal. */
     enum commit_outcome outcome = COMMIT_REFUSED;
     if (journaled_write_prepare(journal, id, change, status))
-        outcome = table_commit(journal->catalog, change, false, version, status);
+        outcome = table_commit(journal->catalog, change, TRY_FIRST, version, status);
     if (outcome == COMMIT_REFUSED && !journaled_write_retract(journal, id, status))
         outcome = COMMIT_UNKNOWN;
 

@@ -1,6 +1,6 @@
 /* A write that the journal knows of, so that it ends one way or the other whatever crashes: until
  * journaled_write_commit() its files are removed at the next start, and from then on the commit is
- * carried through. Everything here blocks. */
+ * carried through, unless it has been held up for too long. Everything here blocks. */
 #pragma once
 
 #include "table/commit.h"

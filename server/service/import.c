@@ -54,7 +54,7 @@ struct import *import_new(struct service *service, const struct caller *caller,
     const struct arrow_field schema = {.name = "", .type = arrow_struct(columns, COLUMN_COUNT)};
     struct upload_request request = {
         .caller = caller, .database = database, .table = table, .schema = &schema};
-    const struct table_writer_options options = {.memory = UPLOAD_WRITER_MEMORY};
+    const struct table_writer_options options = {0};
 
     struct import *import = NEW(struct import);
     import->caller = caller_ref(caller);

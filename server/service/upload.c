@@ -3,10 +3,14 @@
 #include <pthread.h>
 
 #include "base/alloc.h"
+#include "jobs/jobs.h"
 #include "jobs/write.h"
 #include "service/service.h"
 #include "sql/conform.h"
 #include "table/blob_reference.h"
+
+/* Less than a job's, since more uploads run at once. */
+#define MAX_WRITER_MEMORY (48 * MIB)
 
 struct upload {
     struct service *service;
@@ -120,7 +124,11 @@ struct upload_part *upload_part_begin(struct upload *upload, const struct arrow_
     list_append(&upload->parts, &part->link);
     pthread_mutex_unlock(&upload->lock);
 
+    const struct job_limits limits = jobs_limits(upload->service->jobs);
     struct table_writer_options own = *options;
+    own.memory = min_u64(limits.memory, MAX_WRITER_MEMORY);
+    own.fragment_rows = limits.fragment_rows;
+    own.file_bytes = limits.file_bytes;
     own.id = upload->id;
     own.part = part->number;
     own.may_read = caller_has_key(upload->caller) ? may_read : NULL;

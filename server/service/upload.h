@@ -12,9 +12,6 @@ struct service;
 struct upload;
 struct upload_part;
 
-/* For the buffers of one part's writer. */
-#define UPLOAD_WRITER_MEMORY (32 * MIB)
-
 /* Borrowed for the call. */
 struct upload_request {
     const struct caller *caller;
@@ -35,7 +32,8 @@ void upload_close(struct upload *upload);
 const struct table_target *upload_target(const struct upload *upload);
 
 /* `columns` is a schema in the input shape (table/blob_reference.h), whose columns go to the
- * table's by name. Of `options`, the id and the part number are not used. The upload owns the part.
+ * table's by name. Of `options`, only `on_progress` and its context are used. The upload owns the
+ * part.
  */
 struct upload_part *upload_part_begin(struct upload *upload, const struct arrow_field *columns,
                                       const struct table_writer_options *options,

@@ -100,7 +100,8 @@ static struct multipart *find_locked(struct multiparts *multiparts,
     }
     /* Not STATUS_NOT_FOUND, which LanceDB takes for a missing table. */
     status_set(status, STATUS_FAILED_PRECONDITION,
-               "table '%.300s' has no such upload: it has expired, or blobd has restarted",
+               "table '%.300s' has no such upload: it has expired, or blobd has restarted. "
+               "If it was being completed, look at the table before you repeat it",
                name->table);
     return NULL;
 }

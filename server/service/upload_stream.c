@@ -119,8 +119,7 @@ static bool copy_rows(struct upload_stream *stream, struct ipc_reader *reader,
 static struct upload_part *write_part(struct upload_stream *stream, struct ipc_reader *reader,
                                       struct upload *upload, struct status *status)
 {
-    const struct table_writer_options options = {
-        .memory = UPLOAD_WRITER_MEMORY, .on_progress = on_progress, .context = stream};
+    const struct table_writer_options options = {.on_progress = on_progress, .context = stream};
     struct blob_input *input = blob_input_new(reader, &upload_target(upload)->arrow->scanned,
                                               stream->request.write.caller, status);
     struct upload_part *part =

@@ -32,6 +32,13 @@ enum put_outcome storage_put_new(struct storage *storage, const char *location,
     return put(storage, location, content, false, status);
 }
 
+bool storage_put_own(struct storage *storage, const char *location, struct slice content,
+                     struct status *status)
+{
+    enum put_outcome outcome = storage_put_new(storage, location, content, status);
+    return outcome == PUT_DONE || outcome == PUT_EXISTS;
+}
+
 bool storage_put(struct storage *storage, const char *location, struct slice content,
                  struct status *status)
 {

@@ -16,6 +16,9 @@ enum put_outcome {
  * last two outcomes. */
 enum put_outcome storage_put_new(struct storage *storage, const char *location,
                                  struct slice content, struct status *status);
+/* The same for a name that only this content ever gets, so that it may be there already. */
+bool storage_put_own(struct storage *storage, const char *location, struct slice content,
+                     struct status *status);
 /* Makes the whole object appear at once, in place of any other. */
 bool storage_put(struct storage *storage, const char *location, struct slice content,
                  struct status *status);
@@ -29,10 +32,11 @@ bool storage_remove_starting(struct storage *storage, const char *start, struct 
 /* False, for whatever reason, if a local directory is still there. */
 bool storage_remove_if_empty(struct storage *storage, const char *directory);
 
-/* Makes the names in a directory durable, whoever made them. The two puts do this themselves, also
+/* Makes the names in a directory durable, whoever made them. The puts do this themselves, also
  * with PUT_EXISTS. */
 bool storage_sync_directory(struct storage *storage, const char *directory, struct status *status);
 
-/* On a file system without unnamed files, a put that is killed may leave a file beside its
- * location: this, the name, and a random ending. Lance's cleanup knows the prefix. */
+/* storage_put(), or any put on a file system without unnamed files, that is killed may leave a
+ * file beside its location: this, the name, and a random ending. Lance's cleanup knows the prefix.
+ */
 #define STORAGE_TEMPORARY_PREFIX ".tmp_"

@@ -33,6 +33,7 @@ struct commit {
     struct change change;
     struct survey survey;
     bool is_in_doubt;
+    bool only_looks;
     bool is_prepared;
     uint64_t sent_version; /* the last that this call sent a manifest for */
     unsigned lost_replies;
@@ -125,8 +126,8 @@ static bool put_transaction(struct commit *commit)
     const struct change *change = &commit->change;
     char *location = xasprintf("%s/" LANCE_TRANSACTIONS_DIRECTORY "/%s", change->location,
                                change->transaction_name);
-    bool ok = storage_put(commit->branch.catalog->storage, location, change->transaction.message,
-                          &commit->status);
+    bool ok = storage_put_own(commit->branch.catalog->storage, location,
+                              change->transaction.message, &commit->status);
     free(location);
     return ok;
 }
@@ -191,6 +192,11 @@ static bool advance(struct commit *commit, const struct stored_version *latest, 
 {
     if (commit->sent_version != 0 && latest->manifest.version >= commit->sent_version)
         commit->is_in_doubt = false;
+    if (commit->only_looks) {
+        status_set(&commit->status, STATUS_ABORTED, "the commit to table '%s' did not land",
+                   commit->change.table);
+        return end(commit, COMMIT_REFUSED);
+    }
     if (!commit->is_prepared)
         return prepare(commit, latest->naming);
     if (may_send && commit->lost_replies < MAX_LOST_REPLIES)
@@ -282,10 +288,20 @@ static bool find_table(struct catalog *catalog, struct commit *commit)
                 "database '%s' no longer has the root of %s", change->database, change->location);
 }
 
-enum commit_outcome table_commit(struct catalog *catalog, struct slice change, bool is_repeat,
+bool table_change_is_reachable(struct catalog *catalog, struct slice change, struct status *status)
+{
+    struct commit commit = {0};
+    bool ok = change_decode(change, &commit.change, &commit.status) && find_table(catalog, &commit);
+    change_clear(&commit.change);
+    if (!ok)
+        *status = commit.status;
+    return ok;
+}
+
+enum commit_outcome table_commit(struct catalog *catalog, struct slice change, enum commit_try try,
                                  uint64_t *version, struct status *status)
 {
-    struct commit commit = {.is_in_doubt = is_repeat};
+    struct commit commit = {.is_in_doubt = try != TRY_FIRST, .only_looks = try == TRY_LOOKING};
     if (change_decode(change, &commit.change, &commit.status) && find_table(catalog, &commit)) {
         struct table_claim turn;
         own_writes_lock(catalog->writes, &turn, commit.change.location);

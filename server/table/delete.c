@@ -110,8 +110,8 @@ static bool store_file(void *context, size_t index, struct status *status)
     char *path =
         deletion_file_path(attempt->group[index].fragment, target->base->info.version, attempt->id);
     char *location = xasprintf("%s/%s", target->location, path);
-    bool ok = storage_put(target->catalog->storage, location,
-                          buffer_slice(&attempt->group[index].content), status);
+    bool ok = storage_put_own(target->catalog->storage, location,
+                              buffer_slice(&attempt->group[index].content), status);
     free(location);
     free(path);
     return ok;

@@ -10,9 +10,7 @@
 #include "store/location.h"
 #include "table/write/files.h"
 
-#define DEFAULT_MEMORY (64 * MIB)
-#define DEFAULT_FILE_BYTES (16 * GIB)
-enum { DEFAULT_FRAGMENT_ROWS = 1 << 20, LOOK_AHEAD_ROWS = 128 };
+enum { LOOK_AHEAD_ROWS = 128 };
 
 struct table_writer {
     const struct table_target *target;
@@ -45,7 +43,7 @@ static bool report_progress(void *context, struct status *status)
 static struct table_writer_options with_defaults(struct table_writer_options options)
 {
     if (options.memory == 0)
-        options.memory = DEFAULT_MEMORY;
+        options.memory = DEFAULT_WRITER_MEMORY;
     if (options.file_bytes == 0)
         options.file_bytes = DEFAULT_FILE_BYTES;
     if (options.fragment_rows == 0)
@@ -72,16 +70,15 @@ struct table_writer *table_writer_new(const struct table_target *target,
     }
     if (options->is_dry_run)
         return writer;
-    uint64_t seen_memory = writer->options.memory / 4;
+    /* The files have the other half. */
     writer->transfer = transfer_new(&(struct transfer_options){
         .catalog = target->catalog,
         .is_remote = location_is_s3(target->location),
-        .memory = writer->options.memory - seen_memory,
+        .memory = writer->options.memory / 2,
         .on_tick = report_progress,
         .context = writer,
     });
-    writer->files =
-        new_files_new(target, &writer->options, writer->sources, writer->transfer, seen_memory);
+    writer->files = new_files_new(target, &writer->options, writer->sources, writer->transfer);
     return writer;
 }
 

@@ -19,6 +19,10 @@ struct write_totals {
     uint64_t blob_bytes[PLACEMENT_COUNT];
 };
 
+#define DEFAULT_WRITER_MEMORY (96 * MIB)
+#define DEFAULT_FRAGMENT_ROWS (UINT64_C(1) << 20)
+#define DEFAULT_FILE_BYTES (16 * GIB)
+
 struct table_writer_options {
     /* Writers of one write have the same id, and each a number of its own. */
     struct write_id id;

@@ -342,3 +342,33 @@ def test_a_commit_whose_outcome_is_unknown_is_not_retried(minio):
         assert (failure.value.status_code, daemon.metrics()["uploads_total"]) == (422, 1)
         proxy.play()
         wait_until(lambda: table.count_rows() == 1, "the commit is carried through")
+
+
+def test_an_old_commit_to_s3_is_not_sent_again_and_keeps_its_files_for_a_late_request(minio):
+    root, options = f"s3://{minio.bucket}/late", minio.storage_options()
+    lance.write_dataset(pa.table({"id": [1]}), f"{root}/t.lance", storage_options=options)
+    config = {"s3": {"max_attempts": 1}, "commit_window_ms": 0}
+    with (
+        Proxy(minio.endpoint) as proxy,
+        Daemon(root, env=minio.environment(proxy.endpoint), config=config) as daemon,
+    ):
+        proxy.play(Fault("reset", key="manifest$", method="PUT"))
+        body = ipc_stream(pa.record_batch({"id": [2]}))
+        assert request(daemon, "POST", f"{TABLE}/insert", body).status == 422
+        proxy.play()
+        wait_until(lambda: daemon.log.count("could still arrive") > 1, "it has looked twice")
+        assert len(minio.names("late/t.lance/data/")) == 2
+        assert lance.dataset(f"{root}/t.lance", storage_options=options).version == 1
+
+
+@pytest.mark.parametrize(
+    ("limits", "counts"),
+    [({"fragment_rows": 2500}, [2500, 2500, 1000]), ({"data_file_size": "20KiB"}, [3000, 3000])],
+)
+def test_an_upload_rolls_over(tmp_path, limits, counts):
+    batches = [pa.record_batch({"id": range(at, at + 1000)}) for at in range(0, 6000, 1000)]
+    with Daemon(tmp_path, config={"limits": limits}) as daemon:
+        assert request(daemon, "POST", f"{TABLE}/create", ipc_stream(*batches)).status == 200
+    dataset = lance.dataset(tmp_path / "t.lance")
+    assert [fragment.count_rows() for fragment in dataset.get_fragments()] == counts
+    assert dataset.to_table()["id"].to_pylist() == list(range(6000))

@@ -83,6 +83,11 @@ uint64_t lance_file_writer_size(const struct lance_file_writer *writer)
     return writer->encoder.out.size;
 }
 
+uint64_t lance_file_writer_held(const struct lance_file_writer *writer)
+{
+    return writer->held;
+}
+
 static bool flush_if_over(struct lance_file_writer *writer, struct lance_column_writer *column,
                           size_t limit, struct status *status)
 {

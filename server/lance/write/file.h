@@ -47,6 +47,8 @@ bool lance_file_writer_add(struct lance_file_writer *writer, const struct arrow_
 
 /* How many bytes have been written or reserved. */
 uint64_t lance_file_writer_size(const struct lance_file_writer *writer);
+/* How many more wait for their pages to fill, as they are before encoding. */
+uint64_t lance_file_writer_held(const struct lance_file_writer *writer);
 
 /* Writes the rest, and fills in all of `fragment` but its path. */
 bool lance_file_writer_finish(struct lance_file_writer *writer, struct lance_new_fragment *fragment,

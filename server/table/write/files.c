@@ -28,14 +28,14 @@ struct new_files {
 
 struct new_files *new_files_new(const struct table_target *target,
                                 const struct table_writer_options *options, struct sources *sources,
-                                struct transfer *transfer, uint64_t seen_memory)
+                                struct transfer *transfer)
 {
     struct new_files *files = NEW(struct new_files);
     files->target = target;
     files->options = options;
     files->sources = sources;
     files->transfer = transfer;
-    files->seen = seen_new(seen_memory);
+    files->seen = seen_new(options->memory / 4);
     return files;
 }
 
@@ -101,6 +101,7 @@ static bool begin_fragment(struct new_files *files, struct status *status)
     struct lance_file_options options = {.schema = target->schema,
                                          .arrow = target->arrow,
                                          .file_version = target->file_version,
+                                         .memory = files->options->memory / 4,
                                          .write = write_data,
                                          .context = files};
     files->last_blob_id = 0;
@@ -207,7 +208,9 @@ bool new_files_add_rows(struct new_files *files, const struct arrow_array *descr
 
 uint64_t new_files_data_size(const struct new_files *files)
 {
-    return files->file != NULL ? lance_file_writer_size(files->file) : 0;
+    return files->file != NULL
+               ? lance_file_writer_size(files->file) + lance_file_writer_held(files->file)
+               : 0;
 }
 
 bool new_files_has_room(const struct new_files *files, const struct arrow_array *batch)

@@ -8,10 +8,11 @@
 
 struct new_files;
 
-/* Borrows all that it is given. The names of the files start with the id and the part. */
+/* Borrows all that it is given. The names of the files start with the id and the part. Of the
+ * options' memory, a quarter is for repeats and a quarter for the pages that are being filled. */
 struct new_files *new_files_new(const struct table_target *target,
                                 const struct table_writer_options *options, struct sources *sources,
-                                struct transfer *transfer, uint64_t seen_memory);
+                                struct transfer *transfer);
 /* NULL is allowed. */
 void new_files_free(struct new_files *files);
 
@@ -23,7 +24,7 @@ bool new_files_add_blob(struct new_files *files, const struct blob_layout *layou
 bool new_files_add_rows(struct new_files *files, const struct arrow_array *descriptors,
                         struct status *status);
 
-/* Of the open fragment's data file; 0 if there is none. */
+/* Of the open fragment's data file, with the values that wait for a page; 0 if there is none. */
 uint64_t new_files_data_size(const struct new_files *files);
 
 /* False if the open fragment has to end before these rows, whose blobs may be in any form. */

@@ -73,12 +73,12 @@ static struct buffer write_to(struct table_target *target, const char *key)
     return change;
 }
 
-static void expect(const struct buffer *change, bool is_repeat, enum commit_outcome outcome,
+static void expect(const struct buffer *change, enum commit_try try, enum commit_outcome outcome,
                    uint64_t expected_version)
 {
     uint64_t version = 0;
     enum commit_outcome actual =
-        table_commit(catalog, buffer_slice(change), is_repeat, &version, &status);
+        table_commit(catalog, buffer_slice(change), try, &version, &status);
     ck_assert_msg(actual == outcome, "outcome %d: %s", actual, status.message);
     ck_assert_uint_eq(version, expected_version);
 }
@@ -86,7 +86,7 @@ static void expect(const struct buffer *change, bool is_repeat, enum commit_outc
 static void commit_one(enum write_mode mode, uint64_t version)
 {
     struct buffer change = write_to(open_target(mode), NULL);
-    expect(&change, false, COMMIT_DONE, version);
+    expect(&change, TRY_FIRST, COMMIT_DONE, version);
     buffer_clear(&change);
 }
 
@@ -104,19 +104,21 @@ START_TEST(a_repeat_finds_its_commit_under_any_number_of_others)
 {
     start();
     struct buffer creation = write_to(open_target(WRITE_CREATE), NULL);
-    expect(&creation, true, COMMIT_DONE, 1);
+    expect(&creation, TRY_AGAIN, COMMIT_DONE, 1);
     struct buffer early = write_to(open_target(WRITE_APPEND), NULL);
     struct buffer late = write_to(open_target(WRITE_APPEND), NULL);
-    expect(&early, false, COMMIT_DONE, 2);
+    expect(&early, TRY_FIRST, COMMIT_DONE, 2);
     for (uint64_t version = 3; version < 70; version++)
         commit_one(WRITE_APPEND, version);
-    expect(&creation, true, COMMIT_DONE, 1);
-    expect(&early, true, COMMIT_DONE, 2);
-    expect(&late, true, COMMIT_DONE, 70);
-    expect(&late, true, COMMIT_DONE, 70);
+    expect(&creation, TRY_AGAIN, COMMIT_DONE, 1);
+    expect(&early, TRY_AGAIN, COMMIT_DONE, 2);
+    expect(&early, TRY_LOOKING, COMMIT_DONE, 2);
+    expect(&late, TRY_LOOKING, COMMIT_REFUSED, 0);
+    expect(&late, TRY_AGAIN, COMMIT_DONE, 70);
+    expect(&late, TRY_AGAIN, COMMIT_DONE, 70);
     ck_assert_int_eq(row_count(), 70L * ROWS);
     commit_one(WRITE_OVERWRITE, 71);
-    expect(&late, true, COMMIT_DONE, 70);
+    expect(&late, TRY_AGAIN, COMMIT_DONE, 70);
     ck_assert_int_eq(row_count(), ROWS);
     buffer_clear(&creation);
     buffer_clear(&early);
@@ -129,10 +131,10 @@ START_TEST(a_key_counts_also_if_it_was_committed_before_the_write_began)
 {
     start();
     struct buffer first = write_to(open_target(WRITE_CREATE), "key");
-    expect(&first, false, COMMIT_DONE, 1);
+    expect(&first, TRY_FIRST, COMMIT_DONE, 1);
     commit_one(WRITE_APPEND, 2);
     struct buffer second = write_to(open_target(WRITE_APPEND), "key");
-    expect(&second, false, COMMIT_DUPLICATE, 1);
+    expect(&second, TRY_FIRST, COMMIT_DUPLICATE, 1);
 
     uint64_t version;
     struct commit_label label = {"key", "other print", NULL};
@@ -151,15 +153,15 @@ START_TEST(a_repeat_does_not_bring_a_dropped_table_back)
     start();
     struct buffer creation = write_to(open_target(WRITE_CREATE), NULL);
     struct table_target *rival = open_target(WRITE_CREATE);
-    expect(&creation, false, COMMIT_DONE, 1);
+    expect(&creation, TRY_FIRST, COMMIT_DONE, 1);
     ck_assert_int_eq(row_count(), ROWS);
     ck_assert(table_drop(catalog, "", "t", &status) && !exists("t.lance"));
     ck_assert_int_eq(row_count(), -1);
-    expect(&creation, true, COMMIT_REFUSED, 0);
+    expect(&creation, TRY_AGAIN, COMMIT_REFUSED, 0);
 
     /* The drop may have taken some of this one's blobs. */
     struct buffer late = write_to(rival, NULL);
-    expect(&late, false, COMMIT_REFUSED, 0);
+    expect(&late, TRY_FIRST, COMMIT_REFUSED, 0);
     ck_assert_int_eq(row_count(), -1);
     buffer_clear(&creation);
     buffer_clear(&late);
@@ -205,7 +207,7 @@ START_TEST(a_change_that_cannot_be_read_keeps_its_files)
     damage_each(buffer_slice(&change), 2000, decode, NULL);
     ck_assert_mem_eq(change.data, "\x08\x01", 2); /* the format */
     change.data[1] = 2;
-    expect(&change, true, COMMIT_UNKNOWN, 0);
+    expect(&change, TRY_AGAIN, COMMIT_UNKNOWN, 0);
     ck_assert_ptr_nonnull(strstr(status.message, "format 2"));
     buffer_clear(&change);
     stop();

@@ -138,7 +138,12 @@ def test_each_status_is_an_error_that_pickles(mock, code):
         fetch(table.open_table("t"))
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (type(copy), copy.code, str(copy)) == (type(caught.value), code.name, "100% é")
-    is_value_error = code.name in ("INVALID_ARGUMENT", "OUT_OF_RANGE", "NOT_FOUND")
+    is_value_error = code.name in (
+        "INVALID_ARGUMENT",
+        "OUT_OF_RANGE",
+        "NOT_FOUND",
+        "ALREADY_EXISTS",
+    )
     assert isinstance(copy, ValueError) == is_value_error
 
 

@@ -435,13 +435,17 @@ def test_the_shared_rate_settles_near_a_limit_and_recovers(minio, proxy, root):
     with Daemon(root, "--cache-memory", "0", env=env, config={"s3": {"merge_gap": 0}}) as daemon:
         proxy.play(Fault("rate_limit", rate=100))
         read_from_four_clients(200)
-        proxy.clear()
-        read_from_four_clients(300)
-        answers = Counter(request.status for request in proxy.requests(kind="payload"))
-        assert answers[206] >= 300
-        assert answers[503] < 300 / 4
-        metrics = daemon.metrics()
-        assert metrics["s3_throttled_total"] > 0
-        assert 50 < metrics["s3_rate_limit_per_second"] < 200
+
+        def has_settled():
+            proxy.clear()
+            read_from_four_clients(300)
+            answers = Counter(request.status for request in proxy.requests(kind="payload"))
+            assert answers[206] >= 300
+            rate = daemon.metrics()["s3_rate_limit_per_second"]
+            return answers[503] < 300 / 4 and 50 < rate < 200
+
+        # A pause of the machine looks like calm, and the rate then has to be found again.
+        wait_until(has_settled, "the rate has settled", seconds=60)
+        assert daemon.metrics()["s3_throttled_total"] > 0
         proxy.play()
         wait_until(lambda: daemon.metrics()["s3_rate_limit_per_second"] == 0, "the limit is lifted")

@@ -114,7 +114,7 @@ static PyObject *blob_count_to_python(blobd_blob_count blobs)
 static PyObject *totals_to_python(const blobd_job *job)
 {
     if (!job->totals_known)
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
     return Py_BuildValue("KKNNNK", (Unsigned)job->rows_total, (Unsigned)job->bytes_total,
                          blob_count_to_python(job->inline_blobs),
                          blob_count_to_python(job->packed_blobs),
@@ -150,7 +150,7 @@ PyObject *jobs_to_python(const blobd_job_list *list)
 static PyObject *validity_of(const blobd_result *result)
 {
     if (result->null_count + result->failure_count == 0)
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
     size_t size = (result->count + 7) / 8;
     PyObject *bitmap = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
     if (bitmap == NULL)

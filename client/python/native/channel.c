@@ -63,7 +63,7 @@ static PyObject *channel_set_tls(PyObject *self, PyObject *arguments)
         !channel_enter(channel, 0) ||
         !channel_leave(channel, blobd_client_set_tls(channel->client, &tls, &channel->error)))
         return NULL;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *channel_connect(PyObject *self, PyObject *arguments)
@@ -73,7 +73,7 @@ static PyObject *channel_connect(PyObject *self, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "K", &timeout_ms) || !channel_enter(channel, timeout_ms) ||
         !channel_leave(channel, blobd_client_connect(channel->client, &channel->error)))
         return NULL;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *channel_status(PyObject *self, PyObject *arguments)

@@ -2,7 +2,8 @@
  *
  * Unless a note says otherwise, a function needs the GIL and returns a new reference, or NULL with
  * an exception set. From Python 3.11 on it is built against the limited API, so that one wheel
- * serves every later release. */
+ * serves every later release. Avoid Py_RETURN_NONE: in the headers of 3.12 it takes no reference,
+ * which 3.11 needs. */
 #pragma once
 
 #define PY_SSIZE_T_CLEAN

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <iconv.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/util.h"
 
@@ -13,14 +14,16 @@ bool input_load(const char *path, struct buffer *text, struct status *status)
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
     if (file == NULL)
         return FAIL(status, STATUS_NOT_FOUND, "%s", strerror(errno));
+    struct stat info;
+    bool fits = fstat(fileno(file), &info) != 0 || (uint64_t)info.st_size < MAX_FILE_SIZE;
     uint8_t chunk[1 << 16];
-    for (size_t size = 0;
-         text->size < MAX_FILE_SIZE && (size = fread(chunk, 1, sizeof chunk, file));)
+    for (size_t size = 0; fits && (size = fread(chunk, 1, sizeof chunk, file));) {
         buffer_append(text, chunk, size);
+        fits = text->size < MAX_FILE_SIZE;
+    }
     bool ok = !ferror(file) || FAIL(status, STATUS_INVALID_ARGUMENT, "%s", strerror(errno));
     fclose(file);
-    return ok && (text->size < MAX_FILE_SIZE ||
-                  FAIL(status, STATUS_RESOURCE_EXHAUSTED, "the file must be under 2 GiB"));
+    return ok && (fits || FAIL(status, STATUS_RESOURCE_EXHAUSTED, "the file must be under 2 GiB"));
 }
 
 const char *input_name(const char *path)

@@ -1,5 +1,6 @@
 #include "base/json_file.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -25,6 +26,21 @@ static bool read_file(const char *path, uint64_t max_size, struct buffer *text,
     return !failed && (text->size > 0 || FAIL(status, STATUS_INVALID_ARGUMENT, "it is empty"));
 }
 
+/* The usual cause of a syntax error whose token ends at `end`, or NULL. */
+static const char *usual_cause(const uint8_t *text, size_t end)
+{
+    uint8_t last = end > 0 ? text[--end] : 0;
+    while (end > 0 && isspace(text[end - 1]))
+        end--;
+    if (last == '/' || last == '#')
+        return "JSON has no comments";
+    if (last == '\'')
+        return "JSON needs double quotes";
+    if ((last == '}' || last == ']') && end > 0 && text[end - 1] == ',')
+        return "JSON allows no comma after the last item";
+    return NULL;
+}
+
 static json_t *parse(const struct buffer *text, struct status *status)
 {
     static const char utf8_mark[] = "\xEF\xBB\xBF";
@@ -38,10 +54,16 @@ static json_t *parse(const struct buffer *text, struct status *status)
                               JSON_REJECT_DUPLICATES, &error);
     if (json == NULL) {
         /* What jansson quotes after "near" may be a secret. */
-        const char *near = strstr(error.text, " near '");
-        status_set(status, STATUS_INVALID_ARGUMENT, "line %d, column %d: %.*s", error.line,
-                   error.column, near != NULL ? (int)(near - error.text) : (int)sizeof error.text,
-                   error.text);
+        char *near = strstr(error.text, " near '");
+        if (near != NULL)
+            *near = '\0';
+        size_t end = min_u64((size_t)error.position, text->size - skip);
+        const char *cause = json_error_code(&error) == json_error_invalid_syntax ||
+                                    json_error_code(&error) == json_error_end_of_input_expected
+                                ? usual_cause(text->data + skip, end)
+                                : NULL;
+        status_set(status, STATUS_INVALID_ARGUMENT, "line %d, column %d: %s", error.line,
+                   error.column, cause != NULL ? cause : error.text);
     }
     return json;
 }

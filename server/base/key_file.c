@@ -12,6 +12,8 @@
 
 enum { FILE_VERSION = 1 };
 #define MAX_FILE_SIZE (64 * MIB)
+/* The end of the year 9999. A later time is in another unit. */
+#define LATEST_TIME INT64_C(253402300799)
 
 #define INVALID(status, ...) FAIL((status), STATUS_INVALID_ARGUMENT, __VA_ARGS__)
 
@@ -96,33 +98,53 @@ void key_list_clear(struct key_list *list)
     *list = (struct key_list){0};
 }
 
+static const char *text_of(const json_t *value)
+{
+    return json_is_string(value) ? json_string_value(value) : "";
+}
+
+/* 0 if there is no value, and negative if it is no whole number. */
+static json_int_t number_of(const json_t *value)
+{
+    return value == NULL || json_is_integer(value) ? json_integer_value(value) : -1;
+}
+
 /* A field that we do not know may be a restriction, so it is refused and not passed over. */
+static bool check_fields(json_t *json, struct status *status)
+{
+    static const char *const KNOWN[] = {"name", "sha256", "scopes", "created_at", "max_calls"};
+    for (void *at = json_object_iter(json); at != NULL; at = json_object_iter_next(json, at)) {
+        size_t i = 0;
+        while (i < COUNT_OF(KNOWN) && strcmp(json_object_iter_key(at), KNOWN[i]) != 0)
+            i++;
+        if (i == COUNT_OF(KNOWN))
+            return INVALID(status, "there is no field '%s'", json_object_iter_key(at));
+    }
+    return true;
+}
+
 static bool read_key(json_t *json, struct key *key, struct status *status)
 {
-    const char *name = "", *hash = "";
-    json_t *scopes = NULL;
-    json_int_t created_at = 0, max_calls = 0;
-    json_error_t error;
+    const char *name = text_of(json_object_get(json, "name"));
+    const char *hash = text_of(json_object_get(json, "sha256"));
+    const json_t *scopes = json_object_get(json, "scopes");
+    json_int_t created_at = number_of(json_object_get(json, "created_at"));
+    json_int_t max_calls = number_of(json_object_get(json, "max_calls"));
     size_t hash_size = 0;
-    if (json_unpack_ex(json, &error, JSON_STRICT, "{ss ss so s?I s?I}", "name", &name, "sha256",
-                       &hash, "scopes", &scopes, "created_at", &created_at, "max_calls",
-                       &max_calls) != 0)
-        return INVALID(status, "%s", error.text);
-    if (!key_check_name(name, status))
+    if (!check_fields(json, status) || !key_check_name(name, status))
         return false;
     if (OPENSSL_hexstr2buf_ex(key->hash, KEY_HASH_SIZE, &hash_size, hash, '\0') != 1 ||
         hash_size != KEY_HASH_SIZE)
         return INVALID(status, "sha256 must be 64 hexadecimal digits");
     if (max_calls < 0 || max_calls > KEY_MAX_CALLS)
-        return INVALID(status, "max_calls is not between 0 and %d", KEY_MAX_CALLS);
-    if (created_at < 0 || created_at > INT64_MAX / 1000000)
+        return INVALID(status, "max_calls is not a whole number from 0 to %d", KEY_MAX_CALLS);
+    if (created_at < 0 || created_at > LATEST_TIME)
         return INVALID(status, "created_at is not a time in seconds since 1970");
     key->name = xstrdup(name);
     key->created_at = created_at;
     key->max_calls = (uint64_t)max_calls;
     for (size_t i = 0; i < json_array_size(scopes); i++) {
-        const char *scope = json_string_value(json_array_get(scopes, i));
-        if (!key_add_scope(key, scope != NULL ? scope : "", status))
+        if (!key_add_scope(key, text_of(json_array_get(scopes, i)), status))
             return false;
     }
     return key->scope_count > 0 || INVALID(status, "scopes must be a list of at least one");

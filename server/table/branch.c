@@ -36,6 +36,10 @@ bool name_is_valid(enum name_kind kind, const char *name)
 bool name_check(enum name_kind kind, const char *name, struct status *status)
 {
     static const char *const kinds[] = {"table", "branch", "tag"};
+    if (strlen(name) > MAX_NAME_SIZE)
+        return FAIL(status, STATUS_INVALID_ARGUMENT,
+                    "a %s name has at most %d bytes, and this one has %zu", kinds[kind],
+                    MAX_NAME_SIZE, strlen(name));
     return name_is_valid(kind, name) || FAIL(status, STATUS_INVALID_ARGUMENT,
                                              "'%.300s' is not a valid %s name", name, kinds[kind]);
 }

@@ -8,7 +8,7 @@ import subprocess
 
 import lance
 
-from tests.bench import jobs, local, queries, report, s3, tls, upload
+from tests.bench import jobs, local, queries, report, s3, scale, tls, upload
 from tests.support import BUILD
 
 
@@ -20,7 +20,8 @@ def policy() -> None:
 def main() -> None:
     sections = {
         "local": local.speed,
-        "scale": local.scale,
+        "lookup": local.lookup,
+        "scale": scale.run,
         "stalls": local.stalls,
         "tls": tls.run,
         "queries": queries.run,

@@ -103,7 +103,7 @@ def speed() -> None:
             report.row(name, in_flight, ours[1], theirs[1], ratio, peers[1])
 
 
-def scale() -> None:
+def lookup() -> None:
     report.heading("A small table and a large one: random rows of 16 bytes")
     report.header("Rows", "First batch, ms", "Metadata read for it, KiB", "Warm batch, ms")
     tables = data.FEW_ROWS.create(), data.MANY_ROWS.create()

@@ -18,7 +18,7 @@ from tests.support.site import KIB, MIB
 from tests.support.tls import Authority, TlsDaemon
 from tests.support.workload import DATABASES, Workload, finish, wait_until_idle
 
-# Each task with its size, and which of its calls are interrupted. A reply is more than sockets hold.
+# Each task's size, and which of its calls are interrupted. A reply is more than sockets hold.
 TASKS = {
     "rpc_read": (6 * MIB, [0]),
     "http_read": (6 * MIB, [0]),

@@ -62,7 +62,9 @@ def test_a_mistake_changes_nothing(keys, arguments, status, message):
     ("old", "new", "message"),
     [
         ('"version": 1', '"version": 2', "it has version 2"),
-        ('"max_calls"', '"expires_at"', "key number 1"),
+        ('"max_calls"', '"expires_at"', "key number 1: there is no field 'expires_at'"),
+        ('"max_calls": ', '"max_calls": 0.', "max_calls is not a whole number"),
+        ('"created_at": ', '"created_at": 100', "not a time in seconds"),
         ('"sha256": "', '"sha256": "00', "64 hexadecimal digits"),
         ('"keys"', '"root"', "not a file of keys"),
     ],

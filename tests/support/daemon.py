@@ -1,5 +1,6 @@
 """Runs the real blobd and blobctl."""
 
+import ctypes
 import json
 import os
 import re
@@ -99,9 +100,15 @@ class Daemon:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return 1024 * sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status)))
 
+    def peak_memory(self) -> int:
+        """The most that has been resident, in bytes."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return 1024 * int(re.search(r"VmHWM:\s+(\d+)", status)[1])
+
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        clock = ctypes.c_int()
+        assert ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock)) == 0
+        return time.clock_gettime(clock.value)
 
     def kill(self) -> None:
         self.process.kill()

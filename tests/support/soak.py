@@ -1,9 +1,9 @@
 """Keeps many loopback connections busy, checks every byte, and judges whether the daemon grows.
 
 The work comes in waves, in each of which up to all connections have a call under way at once.
-Between waves the daemon's memory and descriptors are sampled. The first quarter of the run fills the
-caches. A level is flat if its median in the last quarter exceeds that in the second by no more than
-its allowance.
+Between waves the daemon's memory and descriptors are sampled. The first quarter of the run fills
+the caches. A level is flat if its median in the last quarter exceeds that in the second by no more
+than its allowance.
 """
 
 import argparse

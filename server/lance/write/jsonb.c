@@ -228,7 +228,7 @@ static bool parse_container(struct parser *parser, uint32_t kind, size_t depth)
     const char *closer = kind == CONTAINER_OBJECT ? "}" : "]";
     size_t start = parser->out->size, base = parser->members.size;
     if (depth == JSONB_MAX_DEPTH) {
-        parser->fault = "is nested too deep";
+        parser->fault = "is nested more than 512 deep";
         return false;
     }
     for (bool is_first = true; !take_token(parser, closer); is_first = false) {

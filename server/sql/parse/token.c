@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
+#include <utf8proc.h>
 
 #include "base/util.h"
 
@@ -44,6 +45,29 @@ static int is_word_byte(int byte)
     return isalnum(byte) || byte == '_' || byte == '$' || byte >= 0x80;
 }
 
+/* The size of the space at the cursor, or 0. Pasted text has no-break and other Unicode spaces. */
+static int32_t space_size(const struct cursor *cursor)
+{
+    if (peek(cursor, 0) < 0x80)
+        return isspace(peek(cursor, 0)) != 0;
+    utf8proc_int32_t code;
+    utf8proc_ssize_t size = utf8proc_iterate((const uint8_t *)cursor->text + cursor->at,
+                                             cursor->size - cursor->at, &code);
+    utf8proc_category_t kind = size > 0 ? utf8proc_category(code) : UTF8PROC_CATEGORY_CN;
+    return kind >= UTF8PROC_CATEGORY_ZS && kind <= UTF8PROC_CATEGORY_ZP ? (int32_t)size : 0;
+}
+
+static bool is_in_word(const struct cursor *cursor)
+{
+    return is_word_byte(peek(cursor, 0)) && space_size(cursor) == 0;
+}
+
+static void skip_word(struct cursor *cursor)
+{
+    while (is_in_word(cursor))
+        cursor->at++;
+}
+
 static int is_in_line(int byte)
 {
     return byte != '\n' && byte != '\0';
@@ -53,7 +77,8 @@ static int is_in_line(int byte)
 static bool skip_blanks(struct cursor *cursor)
 {
     for (;;) {
-        skip_while(cursor, isspace);
+        for (int32_t size; (size = space_size(cursor)) > 0;)
+            cursor->at += size;
         int32_t start = cursor->at;
         if (accept(cursor, "--")) {
             skip_while(cursor, is_in_line);
@@ -116,9 +141,9 @@ static enum token_kind read_number(struct cursor *cursor, struct token *token)
             skip_while(cursor, isdigit);
         }
     }
-    if (!is_word_byte(peek(cursor, 0)))
+    if (!is_in_word(cursor))
         return kind;
-    skip_while(cursor, is_word_byte);
+    skip_word(cursor);
     return invalid(token, "malformed number");
 }
 
@@ -126,7 +151,7 @@ static enum token_kind read_word(struct cursor *cursor, struct token *token)
 {
     int first = tolower(peek(cursor, 0));
     if (peek(cursor, 1) != '\'' || strchr("xebnr", first) == NULL) {
-        skip_while(cursor, is_word_byte);
+        skip_word(cursor);
         return TOKEN_WORD;
     }
     cursor->at += 2;

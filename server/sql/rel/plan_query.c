@@ -60,6 +60,10 @@ static bool enter_with(struct planner *planner, const PgQuery__WithClause *with,
 {
     if (with->recursive)
         return REFUSE(&planner->binder, with->location, "WITH RECURSIVE is not supported");
+    /* Each name is compared with those before it. */
+    if (with->n_ctes > REL_MAX_COUNT)
+        return REJECT(&planner->binder, with->location, "WITH may define at most %d queries",
+                      REL_MAX_COUNT);
     const struct with_query *inherited = environment->with;
     for (size_t i = 0; i < with->n_ctes; i++) {
         const PgQuery__CommonTableExpr *definition = with->ctes[i]->common_table_expr;

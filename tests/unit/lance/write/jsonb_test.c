@@ -80,7 +80,7 @@ START_TEST(nesting_is_limited_as_in_reading)
     char text[2 * DEEPEST + 3] = {0};
     memset(text, '[', DEEPEST + 1);
     memset(text + DEEPEST + 1, ']', DEEPEST + 1);
-    expect_refusal_of(text, "nested too deep");
+    expect_refusal_of(text, "nested more than 512 deep");
     text[2 * DEEPEST + 1] = '\0';
     expect(text + 1, text + 1);
 }

@@ -17,17 +17,17 @@ struct store_writes {
                             bool replace, struct status *status);
     bool (*remove)(struct store *store, const char *location, enum removal removal,
                    struct status *status);
-    struct upload *(*upload_new)(struct store *store);
-    bool (*upload_write)(struct upload *upload, struct upload_part part, const uint8_t *data,
+    struct object_upload *(*upload_new)(struct store *store);
+    bool (*upload_write)(struct object_upload *upload, struct object_part part, const uint8_t *data,
                          struct status *status);
-    enum copy_outcome (*upload_copy)(struct upload *upload, struct upload_part part,
+    enum copy_outcome (*upload_copy)(struct object_upload *upload, struct object_part part,
                                      struct object *source, uint64_t offset, struct status *status);
-    bool (*upload_finish)(struct upload *upload, struct status *status);
-    void (*upload_free)(struct upload *upload);
+    bool (*upload_finish)(struct object_upload *upload, struct status *status);
+    void (*upload_free)(struct object_upload *upload);
 };
 
 /* A store embeds this in its own struct, and write.c fills it in. */
-struct upload {
+struct object_upload {
     struct store *store;
     char *location;
     const atomic_bool *cancelled;

@@ -152,16 +152,16 @@ static enum put_outcome local_put(struct store *store, const char *location, str
 }
 
 struct local_upload {
-    struct upload upload;
+    struct object_upload upload;
     int fd; /* -1 until the first part */
 };
 
-static struct local_upload *local_upload_of(struct upload *upload)
+static struct local_upload *local_upload_of(struct object_upload *upload)
 {
     return CONTAINER_OF(upload, struct local_upload, upload);
 }
 
-static struct upload *local_upload_new(struct store *store)
+static struct object_upload *local_upload_new(struct store *store)
 {
     (void)store;
     struct local_upload *local = NEW(struct local_upload);
@@ -169,7 +169,7 @@ static struct upload *local_upload_new(struct store *store)
     return &local->upload;
 }
 
-static void local_upload_free(struct upload *upload)
+static void local_upload_free(struct object_upload *upload)
 {
     struct local_upload *local = local_upload_of(upload);
     if (local->fd >= 0)
@@ -178,7 +178,7 @@ static void local_upload_free(struct upload *upload)
 }
 
 /* The descriptor, or -1. */
-static int open_upload(struct upload *upload, struct status *status)
+static int open_upload(struct object_upload *upload, struct status *status)
 {
     struct local_upload *local = local_upload_of(upload);
     pthread_mutex_lock(&upload->lock);
@@ -194,7 +194,7 @@ static int open_upload(struct upload *upload, struct status *status)
 
 /* The disk works while the next parts are made, and the final fsync has little left to wait for.
  * Only whole MiB are sent, as a neighbour may still add to the pages at either end. */
-static void start_writeback(int fd, struct upload_part part)
+static void start_writeback(int fd, struct object_part part)
 {
     uint64_t start = part.offset / MIB * MIB;
     uint64_t end = (part.offset + part.size) / MIB * MIB;
@@ -202,8 +202,8 @@ static void start_writeback(int fd, struct upload_part part)
         sync_file_range(fd, (off_t)start, (off_t)(end - start), SYNC_FILE_RANGE_WRITE);
 }
 
-static bool local_upload_write(struct upload *upload, struct upload_part part, const uint8_t *data,
-                               struct status *status)
+static bool local_upload_write(struct object_upload *upload, struct object_part part,
+                               const uint8_t *data, struct status *status)
 {
     int fd = open_upload(upload, status);
     if (fd < 0)
@@ -215,7 +215,7 @@ static bool local_upload_write(struct upload *upload, struct upload_part part, c
 }
 
 /* Returns how many bytes the kernel would copy. */
-static uint64_t copy_in_kernel(int from, uint64_t offset, int to, struct upload_part part)
+static uint64_t copy_in_kernel(int from, uint64_t offset, int to, struct object_part part)
 {
     uint64_t done = 0;
     while (done < part.size) {
@@ -230,14 +230,14 @@ static uint64_t copy_in_kernel(int from, uint64_t offset, int to, struct upload_
 }
 
 /* Whether the kernel declined, as between file systems, or failed: this finds out on which side. */
-static enum copy_outcome copy_by_hand(struct upload *upload, struct upload_part part,
+static enum copy_outcome copy_by_hand(struct object_upload *upload, struct object_part part,
                                       struct object *source, uint64_t offset, uint64_t done,
                                       struct status *status)
 {
     uint8_t *buffer = xmalloc(FALLBACK_BUFFER);
     enum copy_outcome outcome = COPY_DONE;
     for (; outcome == COPY_DONE && done < part.size; done += FALLBACK_BUFFER) {
-        struct upload_part step = {.offset = part.offset + done,
+        struct object_part step = {.offset = part.offset + done,
                                    .size = min_u64(FALLBACK_BUFFER, part.size - done)};
         if (!object_read_blocking(source, offset + done, step.size, buffer, status))
             outcome = COPY_SOURCE_FAILED;
@@ -248,7 +248,7 @@ static enum copy_outcome copy_by_hand(struct upload *upload, struct upload_part 
     return outcome;
 }
 
-static enum copy_outcome local_upload_copy(struct upload *upload, struct upload_part part,
+static enum copy_outcome local_upload_copy(struct object_upload *upload, struct object_part part,
                                            struct object *source, uint64_t offset,
                                            struct status *status)
 {
@@ -269,7 +269,7 @@ static enum copy_outcome local_upload_copy(struct upload *upload, struct upload_
     return COPY_DONE;
 }
 
-static bool local_upload_finish(struct upload *upload, struct status *status)
+static bool local_upload_finish(struct object_upload *upload, struct status *status)
 {
     return fsync(local_upload_of(upload)->fd) == 0 || fail_with_errno(upload->location, status);
 }

@@ -6,13 +6,13 @@
 
 #include "store/storage.h"
 
-struct upload;
+struct object_upload;
 
 #define UPLOAD_MIN_PART (5 * MIB)
 
 /* On S3 a part is one call, and all but the last have at least UPLOAD_MIN_PART bytes. A file takes
  * any stretch that is not empty, and looks only at `offset` and `size`. */
-struct upload_part {
+struct object_part {
     uint32_t index; /* from 0, with none left out */
     bool is_only;
     uint64_t offset;
@@ -24,13 +24,13 @@ struct upload_part {
 uint64_t upload_part_size(uint64_t usual, uint32_t index, uint64_t total);
 
 /* `location` must not exist. Once `*cancelled`, which is borrowed, is set, calls fail soon. */
-struct upload *upload_new(struct storage *storage, const char *location,
-                          const atomic_bool *cancelled, struct status *status);
+struct object_upload *upload_new(struct storage *storage, const char *location,
+                                 const atomic_bool *cancelled, struct status *status);
 /* With no call under way. What was not finished is left to storage_remove_starting(). NULL is
  * allowed. */
-void upload_free(struct upload *upload);
+void upload_free(struct object_upload *upload);
 
-bool upload_write(struct upload *upload, struct upload_part part, const uint8_t *data,
+bool upload_write(struct object_upload *upload, struct object_part part, const uint8_t *data,
                   struct status *status);
 
 enum copy_outcome {
@@ -44,9 +44,9 @@ enum copy_outcome {
 
 /* Has the kernel or the S3 server take the part from `source`. Sets `status` with the last two
  * outcomes. */
-enum copy_outcome upload_copy(struct upload *upload, struct upload_part part, struct object *source,
-                              uint64_t offset, struct status *status);
+enum copy_outcome upload_copy(struct object_upload *upload, struct object_part part,
+                              struct object *source, uint64_t offset, struct status *status);
 
 /* After at least one part, and with all of them written. Makes the bytes durable; for the name, see
  * storage_sync_directory(). */
-bool upload_finish(struct upload *upload, struct status *status);
+bool upload_finish(struct object_upload *upload, struct status *status);

@@ -90,13 +90,13 @@ uint64_t upload_part_size(uint64_t usual, uint32_t index, uint64_t total)
     return min_u64(usual << doublings, 5 * GIB);
 }
 
-struct upload *upload_new(struct storage *storage, const char *location,
-                          const atomic_bool *cancelled, struct status *status)
+struct object_upload *upload_new(struct storage *storage, const char *location,
+                                 const atomic_bool *cancelled, struct status *status)
 {
     struct store *store = store_to_write(storage, location, status);
     if (store == NULL)
         return NULL;
-    struct upload *upload = store->writes->upload_new(store);
+    struct object_upload *upload = store->writes->upload_new(store);
     upload->store = store;
     upload->location = xstrdup(location);
     upload->cancelled = cancelled;
@@ -104,7 +104,7 @@ struct upload *upload_new(struct storage *storage, const char *location,
     return upload;
 }
 
-void upload_free(struct upload *upload)
+void upload_free(struct object_upload *upload)
 {
     if (upload == NULL)
         return;
@@ -113,21 +113,21 @@ void upload_free(struct upload *upload)
     upload->store->writes->upload_free(upload);
 }
 
-static bool may_go_on(const struct upload *upload, struct status *status)
+static bool may_go_on(const struct object_upload *upload, struct status *status)
 {
     return !*upload->cancelled ||
            FAIL(status, STATUS_CANCELLED, "%s: the write was cancelled", upload->location);
 }
 
-bool upload_write(struct upload *upload, struct upload_part part, const uint8_t *data,
+bool upload_write(struct object_upload *upload, struct object_part part, const uint8_t *data,
                   struct status *status)
 {
     return may_go_on(upload, status) &&
            upload->store->writes->upload_write(upload, part, data, status);
 }
 
-enum copy_outcome upload_copy(struct upload *upload, struct upload_part part, struct object *source,
-                              uint64_t offset, struct status *status)
+enum copy_outcome upload_copy(struct object_upload *upload, struct object_part part,
+                              struct object *source, uint64_t offset, struct status *status)
 {
     if (source->store != upload->store)
         return COPY_DECLINED;
@@ -143,7 +143,7 @@ enum copy_outcome upload_copy(struct upload *upload, struct upload_part part, st
     return COPY_SOURCE_FAILED;
 }
 
-bool upload_finish(struct upload *upload, struct status *status)
+bool upload_finish(struct object_upload *upload, struct status *status)
 {
     return may_go_on(upload, status) && upload->store->writes->upload_finish(upload, status);
 }

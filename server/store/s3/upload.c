@@ -10,7 +10,7 @@
 enum { MAX_PARTS = 10000 };
 
 struct s3_upload {
-    struct upload upload;
+    struct object_upload upload;
     char *id;       /* NULL unless a multipart upload has begun; then it never changes */
     char *id_query; /* "uploadId=..." */
     char **tags;    /* of the parts */
@@ -18,18 +18,18 @@ struct s3_upload {
     uint64_t size;
 };
 
-static struct s3_upload *s3_upload_of(struct upload *upload)
+static struct s3_upload *s3_upload_of(struct object_upload *upload)
 {
     return CONTAINER_OF(upload, struct s3_upload, upload);
 }
 
-static struct upload *s3_upload_new(struct store *store)
+static struct object_upload *s3_upload_new(struct store *store)
 {
     (void)store;
     return &NEW(struct s3_upload)->upload;
 }
 
-static void s3_upload_free(struct upload *upload)
+static void s3_upload_free(struct object_upload *upload)
 {
     struct s3_upload *s3 = s3_upload_of(upload);
     for (size_t i = 0; i < s3->part_count; i++)
@@ -40,7 +40,7 @@ static void s3_upload_free(struct upload *upload)
     free(s3);
 }
 
-static bool call_on(struct upload *upload, struct s3_call *call, struct status *status)
+static bool call_on(struct object_upload *upload, struct s3_call *call, struct status *status)
 {
     call->location = upload->location;
     call->cancelled = upload->cancelled;
@@ -55,7 +55,7 @@ static bool begin_locked(struct s3_upload *s3, struct status *status)
         .pace = S3_PACE_WRITE,
         .result = "/InitiateMultipartUploadResult/UploadId",
     };
-    struct upload *upload = &s3->upload;
+    struct object_upload *upload = &s3->upload;
     /* An empty object keeps the key in listings, by which the upload is found after a crash. The
      * condition stops a delayed copy of this request from replacing the finished object. */
     enum put_outcome marked = s3_put(upload->store, upload->location, (struct slice){0}, false,
@@ -77,7 +77,7 @@ static bool begin_locked(struct s3_upload *s3, struct status *status)
 }
 
 /* The query for a part, which the caller frees, or NULL. */
-static char *begin_part(struct s3_upload *s3, struct upload_part part, struct status *status)
+static char *begin_part(struct s3_upload *s3, struct object_part part, struct status *status)
 {
     if (part.index >= MAX_PARTS) {
         status_set(status, STATUS_OUT_OF_RANGE, "%s is too large for S3", s3->upload.location);
@@ -89,7 +89,7 @@ static char *begin_part(struct s3_upload *s3, struct upload_part part, struct st
     return ok ? xasprintf("partNumber=%" PRIu32 "&%s", part.index + 1, s3->id_query) : NULL;
 }
 
-static bool end_part(struct s3_upload *s3, struct upload_part part, const char *tag,
+static bool end_part(struct s3_upload *s3, struct object_part part, const char *tag,
                      struct status *status)
 {
     if (tag[0] == '\0')
@@ -106,8 +106,8 @@ static bool end_part(struct s3_upload *s3, struct upload_part part, const char *
     return true;
 }
 
-static bool s3_upload_write(struct upload *upload, struct upload_part part, const uint8_t *data,
-                            struct status *status)
+static bool s3_upload_write(struct object_upload *upload, struct object_part part,
+                            const uint8_t *data, struct status *status)
 {
     static const struct s3_operation PUT_PART = {
         .method = HTTP_METHOD_PUT, .metric = METRIC_S3_PUTS, .pace = S3_PACE_BULK};
@@ -135,8 +135,8 @@ static enum copy_outcome blame(struct object *source, const struct s3_call *call
 }
 
 /* With a NULL `range`, the whole object. */
-static enum copy_outcome send_copy(struct upload *upload, struct object *source, const char *query,
-                                   const char *range, char tag[OBJECT_TAG_SIZE],
+static enum copy_outcome send_copy(struct object_upload *upload, struct object *source,
+                                   const char *query, const char *range, char tag[OBJECT_TAG_SIZE],
                                    struct status *status)
 {
     static const struct s3_operation COPY = {
@@ -166,7 +166,7 @@ static enum copy_outcome send_copy(struct upload *upload, struct object *source,
     return outcome;
 }
 
-static enum copy_outcome s3_upload_copy(struct upload *upload, struct upload_part part,
+static enum copy_outcome s3_upload_copy(struct object_upload *upload, struct object_part part,
                                         struct object *source, uint64_t offset,
                                         struct status *status)
 {
@@ -215,7 +215,7 @@ static void list_parts(const struct s3_upload *s3, struct buffer *body)
     buffer_append(body, END, strlen(END));
 }
 
-static bool s3_upload_finish(struct upload *upload, struct status *status)
+static bool s3_upload_finish(struct object_upload *upload, struct status *status)
 {
     static const struct s3_operation COMPLETE = {
         .method = HTTP_METHOD_POST,

@@ -177,9 +177,9 @@ static bool is_worth_copying(const struct part *part, uint64_t size)
     return part->is_dedicated || size >= MIN_RUN;
 }
 
-static struct upload_part stretch_of(const struct part *part, uint64_t start, uint64_t end)
+static struct object_part stretch_of(const struct part *part, uint64_t start, uint64_t end)
 {
-    struct upload_part stretch = part->place;
+    struct object_part stretch = part->place;
     stretch.offset += start;
     stretch.size = end - start;
     return stretch;

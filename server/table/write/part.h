@@ -20,8 +20,8 @@ struct part_env {
 
 struct part {
     struct part_env *env;
-    struct upload *upload;
-    struct upload_part place;
+    struct object_upload *upload;
+    struct object_part place;
     bool is_dedicated;
     uint8_t *buffer;      /* borrowed; NULL if the part is one piece that its store can copy */
     struct piece *pieces; /* owned, and in order */

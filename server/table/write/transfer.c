@@ -48,7 +48,7 @@ struct transfer {
 struct output {
     struct transfer *transfer;
     struct list link;
-    struct upload *upload;
+    struct object_upload *upload;
     uint64_t size;
     uint64_t total; /* of a dedicated file; else 0 */
     bool is_copied; /* dedicated, and its store can copy it without a buffer */
@@ -320,7 +320,7 @@ static struct part *make_room(struct output *output, uint64_t *size, bool is_blo
 struct output *output_open(struct transfer *transfer, const char *location,
                            const struct blob_source *sole, struct status *status)
 {
-    struct upload *upload =
+    struct object_upload *upload =
         upload_new(transfer->options.catalog->storage, location, &transfer->env.cancelled, status);
     if (upload == NULL)
         return NULL;

@@ -197,10 +197,10 @@ START_TEST(an_upload_takes_parts_in_any_order_and_notices_a_bad_source)
     start();
     put("root/source", "0123456789");
     struct object *source = storage_object(storage, at("root/source"), &status);
-    struct upload *upload = upload_new(storage, at("root/u/file"), &NOT_CANCELLED, &status);
-    struct upload_part second = {.index = 1, .offset = 3, .size = 4};
+    struct object_upload *upload = upload_new(storage, at("root/u/file"), &NOT_CANCELLED, &status);
+    struct object_part second = {.index = 1, .offset = 3, .size = 4};
     ck_assert_int_eq(upload_copy(upload, second, source, 6, &status), COPY_DONE);
-    ck_assert(upload_write(upload, (struct upload_part){.size = 3}, text("abc").data, &status));
+    ck_assert(upload_write(upload, (struct object_part){.size = 3}, text("abc").data, &status));
     ck_assert(upload_finish(upload, &status));
     expect_content("root/u/file", "abc6789");
 
@@ -212,7 +212,7 @@ START_TEST(an_upload_takes_parts_in_any_order_and_notices_a_bad_source)
     upload_free(upload);
 
     upload = upload_new(storage, at("root/source"), &NOT_CANCELLED, &status);
-    ck_assert(!upload_write(upload, (struct upload_part){.size = 1}, text("x").data, &status));
+    ck_assert(!upload_write(upload, (struct object_part){.size = 1}, text("x").data, &status));
     expect_content("root/source", "9876543210");
     upload_free(upload);
     object_unref(source);

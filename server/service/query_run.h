@@ -1,0 +1,80 @@
+/* A run and its runner, as query.c, query_step.c and query_turns.c see them.
+ *
+ * A run goes WAITING -> STEPPING <-> PARKED -> OVER.
+ *
+ * 1. A query keeps its working memory between steps, so a run holds one of the runner's turns from
+ *    its first step until its query has been freed. It holds a thread only while STEPPING.
+ * 2. While STEPPING, the worker has `filling`, `outcome` and the query to itself, except that the
+ *    loop may cancel the query. All else is the loop's.
+ * 3. A step ends by posting `task` to the loop. Only there does a run become PARKED or OVER. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/loop.h"
+#include "service/query.h"
+
+struct query_runner {
+    struct catalog *catalog;
+    struct workers *workers;
+    pthread_mutex_t lock; /* guards the rest, and each run's `link` */
+    struct query_runner_options options;
+    size_t turns_taken;
+    struct list waiting;
+};
+
+/* WAITING is STEPPING with `link` in the runner's list, because any thread may end the wait. */
+enum run_state { RUN_STEPPING, RUN_PARKED, RUN_OVER };
+
+struct step_outcome {
+    struct status status;
+    bool is_prepared;
+    bool is_last;
+    size_t tables_opened;
+    struct snapshot *snapshot;
+    uint64_t row_count;
+};
+
+struct query_run {
+    struct query_runner *runner;
+    struct query_runner_options options; /* as they were when it started */
+    const struct caller *caller;
+    struct query_request request;
+    struct quota_charge *charge;
+    struct loop *loop;
+    enum run_state state;
+    struct list link;
+    bool has_no_turn; /* it left the queue without one */
+    struct task task;
+    struct query *query;
+
+    struct buffer filling;
+    struct step_outcome outcome;
+
+    struct query_progress progress; /* of which `ready` and `is_complete` are not kept up */
+    struct buffer sending;
+    size_t sent;
+    struct payload payload;
+    bool has_moved; /* since `patience` was last started */
+    struct event *patience;
+    struct event *deadline;
+};
+
+/* query.c. Any thread. Ends a step. */
+void run_return_to_loop(struct query_run *run);
+
+/* query_step.c. The query opens its tables as the run's caller. */
+struct query *run_new_query(struct query_run *run);
+/* The run's `task`, on a worker. */
+void run_step(struct task *task);
+
+/* query_turns.c. Any thread. */
+struct query_runner_options runner_options(struct query_runner *runner);
+bool runner_has_queue(struct query_runner *runner);
+/* The first step follows, at once or when a turn is free. */
+void run_take_turn(struct query_run *run);
+/* False if the run has had its turn. */
+bool run_leave_queue(struct query_run *run);
+void run_submit_step(struct query_run *run);
+/* Takes the run's query, and passes the turn on once a worker has freed that. */
+void run_end_turn(struct query_run *run);

@@ -283,6 +283,8 @@ def test_an_endpoint_that_never_answers_times_out(connect):
         Fault("status", count=2, status=503, code="SlowDown"),
         Fault("status", count=2, status=429, code="TooManyRequests"),
         Fault("status", count=2, status=400, code="RequestTimeout"),
+        Fault("status", count=2, status=400, code="KMS.ThrottlingException"),
+        Fault("status", count=2, status=400, code="XAmzContentSHA256Mismatch"),
         Fault("reset", count=2),
         Fault("cut", count=2, after=0),
         Fault("wrong_range", count=2),

@@ -27,6 +27,7 @@ struct http_client {
     CURLM *multi;
     struct event *timer;
     struct http_handle *spare; /* a stack */
+    struct list stranded;      /* handles that are under way and have lost a socket */
 };
 
 struct http_handle {
@@ -37,8 +38,29 @@ struct http_handle {
     struct curl_slist *headers;
     struct slice body;
     size_t body_sent;
+    struct list in_stranded;
     char detail[CURL_ERROR_SIZE];
 };
+
+/* When one of a host's addresses fails, libcurl 7.88 leaves the transfer without a socket or a
+ * timer for the next, until the connect timeout. Ending a pause makes it look again. */
+static void wake_stranded(struct http_client *client)
+{
+    for (struct list *link; (link = list_pop(&client->stranded)) != NULL;) {
+        CURL *easy = CONTAINER_OF(link, struct http_handle, in_stranded)->easy;
+        curl_easy_pause(easy, CURLPAUSE_SEND);
+        curl_easy_pause(easy, CURLPAUSE_CONT);
+    }
+}
+
+static void note_if_stranded(struct http_client *client, CURL *easy)
+{
+    void *private = NULL;
+    curl_easy_getinfo(easy, CURLINFO_PRIVATE, &private);
+    struct http_handle *handle = private;
+    if (handle != NULL && !list_is_linked(&handle->in_stranded))
+        list_append(&client->stranded, &handle->in_stranded);
+}
 
 static void drive(struct http_client *client, curl_socket_t fd, int readiness)
 {
@@ -56,6 +78,7 @@ static void drive(struct http_client *client, curl_socket_t fd, int readiness)
         http_stop(transfer);
         client->callbacks->finished(transfer, result, detail);
     }
+    wake_stranded(client);
 }
 
 static void on_ready(evutil_socket_t fd, short events, void *context)
@@ -72,13 +95,15 @@ static void on_timer(evutil_socket_t fd, short events, void *context)
 
 static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *context, void *watching)
 {
-    (void)easy;
     struct http_client *client = context;
     struct event *event = watching;
+    /* A socket that never connected may be closed already. Its number can be another thread's by
+     * now, but not in this loop's epoll set, and libevent expects the error. */
     if (event != NULL)
         event_del(event);
     if (what == CURL_POLL_REMOVE) {
         free(event);
+        note_if_stranded(client, easy);
         return 0;
     }
     if (event == NULL) {
@@ -111,6 +136,7 @@ struct http_client *http_client_new(struct loop *loop, const struct http_callbac
     client->base = loop_base(loop);
     client->callbacks = callbacks;
     client->trust = trust;
+    list_init(&client->stranded);
     client->connect_timeout = connect_timeout;
     client->timer = allocated(evtimer_new(client->base, on_timer, client));
     client->multi = allocated(curl_multi_init());
@@ -262,6 +288,7 @@ void http_stop(struct http_transfer *transfer)
         return;
     struct http_client *client = handle->client;
     curl_multi_remove_handle(client->multi, handle->easy);
+    list_remove(&handle->in_stranded);
     curl_slist_free_all(handle->headers);
     handle->next_spare = client->spare;
     client->spare = handle;

@@ -107,9 +107,14 @@ bool job_plan_prepare(struct job_plan *plan, const char *sql, struct status *sta
         record_set_text(&plan->pinning->target_database, plan->names.database);
         record_set_text(&plan->pinning->target_table, plan->names.table);
     }
-    const struct job_authority *authority = &plan->jobs->options.authority;
-    return authority->may_write(authority->context, plan->record->owner, plan->names.database,
-                                plan->names.table, status);
+    return job_may_write(plan->jobs, plan->record, status);
+}
+
+bool job_may_write(const struct jobs *jobs, const struct job_record *record, struct status *status)
+{
+    const struct job_authority *authority = &jobs->options.authority;
+    return authority->may_write(authority->context, record->owner, record->target_database,
+                                record->target_table, status);
 }
 
 struct table_target *job_plan_open_target(const struct job_plan *plan, struct status *status)

@@ -28,6 +28,8 @@ bool job_plan_aim(struct job_plan *plan, const struct table_target *target, stru
 /* As query_next(), with batches for a table writer. */
 bool job_plan_next(struct job_plan *plan, struct arrow_array **batch, struct status *status);
 
+/* Whether the owner has the right to the target now. */
+bool job_may_write(const struct jobs *jobs, const struct job_record *record, struct status *status);
 /* Fails if a source that the statement reads at its latest version has a newer one. */
 bool job_sources_are_unchanged(struct jobs *jobs, const struct job_record *record,
                                struct status *status);

@@ -350,7 +350,7 @@ static void run_attempt(struct attempt *attempt)
     else if (!is_surveyed ||
              !journaled_write_begin(journal, attempt->target, write_id_of(job), &status) ||
              !run_pass(attempt, false, &status) || !sources_hold(job, &status) ||
-             !enter_commit(job, &status))
+             !job_may_write(job->jobs, &job->record, &status) || !enter_commit(job, &status))
         fail(job, &status);
     else if (!journaled_write_prepare(journal, write_id_of(job), buffer_slice(&attempt->change),
                                       &status))

@@ -43,6 +43,9 @@ struct rpc_method {
     /* On a worker. Puts one message into `reply`, with wire_append_message(). */
     bool (*answer)(struct service *service, const struct caller *caller,
                    const ProtobufCMessage *request, struct buffer *reply, struct status *status);
+    /* The answer reports what has been done, so it must not turn into a refusal that is retried. It
+     * is small, and goes uncharged. */
+    bool has_effect;
     enum entry entry;
     /* Optional: the MAX_CALL_METADATA names of the request headers to keep. */
     const char *const *metadata;

@@ -64,13 +64,13 @@ static bool abort_import(struct service *service, const struct caller *caller,
 
 const struct rpc_method begin_import_method = {"/" BLOB_SERVICE "/BeginImport",
                                                &blobd__v1__begin_import_request__descriptor,
-                                               .answer = begin_import};
+                                               .answer = begin_import, .has_effect = true};
 const struct rpc_method append_import_method = {"/" BLOB_SERVICE "/AppendImport",
                                                 &blobd__v1__append_import_request__descriptor,
-                                                .answer = append_import};
+                                                .answer = append_import, .has_effect = true};
 const struct rpc_method finish_import_method = {"/" BLOB_SERVICE "/FinishImport",
                                                 &blobd__v1__finish_import_request__descriptor,
-                                                .answer = finish_import};
+                                                .answer = finish_import, .has_effect = true};
 const struct rpc_method abort_import_method = {"/" BLOB_SERVICE "/AbortImport",
                                                &blobd__v1__abort_import_request__descriptor,
-                                               .answer = abort_import};
+                                               .answer = abort_import, .has_effect = true};

@@ -250,13 +250,13 @@ static void watch_job(struct call *call, const ProtobufCMessage *base)
 
 const struct rpc_method submit_job_method = {"/" BLOB_SERVICE "/SubmitJob",
                                              &blobd__v1__submit_job_request__descriptor,
-                                             .answer = submit_job};
+                                             .answer = submit_job, .has_effect = true};
 const struct rpc_method get_job_method = {
     "/" BLOB_SERVICE "/GetJob", &blobd__v1__get_job_request__descriptor, .answer = get_job};
 const struct rpc_method list_jobs_method = {
     "/" BLOB_SERVICE "/ListJobs", &blobd__v1__list_jobs_request__descriptor, .answer = list_jobs};
 const struct rpc_method cancel_job_method = {"/" BLOB_SERVICE "/CancelJob",
                                              &blobd__v1__cancel_job_request__descriptor,
-                                             .answer = cancel_job};
+                                             .answer = cancel_job, .has_effect = true};
 const struct rpc_method watch_job_method = {
     "/" BLOB_SERVICE "/WatchJob", &blobd__v1__watch_job_request__descriptor, .start = watch_job};

@@ -192,7 +192,7 @@ static bool answer(struct call *call, struct status *status)
         return false;
     if (call->answer.size > MAX_REPLY_MESSAGE)
         return FAIL(status, STATUS_RESOURCE_EXHAUSTED, "the reply would be larger than 4 MiB");
-    return quota_charge(&call->charge, call->answer.capacity, status);
+    return call->method->has_effect || quota_charge(&call->charge, call->answer.capacity, status);
 }
 
 static void work(struct task *task)

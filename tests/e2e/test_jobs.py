@@ -10,11 +10,14 @@ import pyarrow as pa
 import pytest
 
 from tests.support import BUILD
+from tests.support.commit_site import SOURCE_READ
 from tests.support.daemon import Daemon, wait_until
 from tests.support.grpc_stubs import pb
 from tests.support.jobs import Jobs
+from tests.support.keys import Keys
 from tests.support.lance_tables import payloads, rows, write
 from tests.support.proxy import Fault
+from tests.support.raw_grpc import PING, RawConnection, framed
 from tests.support.site import Site
 
 VALUES = payloads(200)
@@ -297,3 +300,32 @@ def test_a_journal_of_a_later_format_is_refused_and_left_alone(root, tmp_path):
     set_version(1)
     with Daemon(root, home=tmp_path) as daemon:
         assert Jobs(daemon).get(job) == job
+
+
+def test_an_accepted_job_is_not_reported_as_refused_when_memory_is_short(root):
+    """There is room for the request but not for its reply."""
+    with (
+        Daemon(root, config={"limits": {"request_memory": "1MiB"}}) as daemon,
+        RawConnection(daemon.port) as others,
+    ):
+        for size in [32 * 1024] * 31 + [32 * 1024 - 300]:
+            others.call(framed(bytes(size - 5))[:-1], end=False)
+        others.send(PING, 0, 0, bytes(8))
+        others.receive_until(PING)
+        assert Jobs(daemon).submit(COPY).id
+
+
+def test_a_job_does_not_commit_once_its_key_is_revoked(tmp_path, commit_site):
+    site, keys = commit_site, Keys(tmp_path / "keys", owner="write:*/*", admin="admin:*/*")
+    name = site.table().name
+    with site.serve(site.proxy.endpoint, keys_file=str(keys.path)) as daemon:
+        stub = Jobs(daemon).stub
+        with site.holding(SOURCE_READ):
+            ask = pb.SubmitJobRequest(sql=f"CREATE TABLE {name} AS SELECT * FROM far.source")
+            job = stub.SubmitJob(ask, metadata=keys.header("owner").items())
+            site.wait_for_hold()
+            keys.revoke("owner")
+            daemon.reload()
+        watch = pb.WatchJobRequest(id=job.id)
+        *_, job = stub.WatchJob(watch, metadata=keys.header("admin").items())
+    assert job.state == pb.JOB_STATE_FAILED and "revoked" in job.error, job

@@ -37,5 +37,6 @@ wheel: wheel-tools
 sdist: wheel-tools
 	@$(PYTHON) -B packaging/python_package.py '$(DIST)'
 
-wheel-tools:
+# After the .deb if both are asked for, so that two apt-gets or two makes do not race.
+wheel-tools: | $(filter deb,$(MAKECMDGOALS))
 	@scripts/install-dependencies wheel $(VENV)

@@ -21,6 +21,8 @@ from tests.support.raw_http import request
 
 ROOT = data.ROOT.with_name("scale")
 ROUNDS = 3
+# With more fragments than this, a read in random order opens files again and again.
+SETTINGS = {"limits": {"open_files": 16384}}
 # More than 10, since the larger case misses the CPU's caches more often, and sorting is n log n.
 MOST_GROWTH = 15
 
@@ -155,7 +157,7 @@ def measure(path: Path, count: int, work: Work) -> tuple[float, float]:
     """Milliseconds and MiB. The work may write, so it gets links to the tables' files."""
     with tempfile.TemporaryDirectory(dir=ROOT) as root:
         subprocess.run(["cp", "-al", f"{path}/.", root], check=True)
-        with Daemon(root) as daemon, blobd.connect(daemon.address) as client:
+        with Daemon(root, config=SETTINGS) as daemon, blobd.connect(daemon.address) as client:
             client.status()
             seconds, memory = daemon.cpu_seconds(), daemon.peak_memory()
             work(daemon, client, count)

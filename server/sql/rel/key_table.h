@@ -8,7 +8,11 @@ struct key_table {
     struct run *run;
     size_t payload_size;
     struct sql_arena arena; /* also for whatever should last as long as the entries */
-    struct hashmap _map;
+    /* Open addressing. A search passes over other keys, and growth moves them, by their tags alone:
+     * in a large table, each entry that is touched is a cache miss. */
+    uint32_t *_tags; /* of the hashes, and 0 where there is no entry */
+    struct key_entry **_entries;
+    size_t _count, _capacity;
     uint64_t _charged;
 };
 

@@ -3,6 +3,7 @@
 # make test    installs what is missing and runs every test, plain and under ASan and UBSan
 # make lint    checks format, warnings, types and layering
 # make bench   measures blobd beside pylance
+# make fuzz    installs clang and fuzzes each parser for five minutes
 # make install, uninstall, deb, wheel and sdist are in mk/install.mk
 
 BUILD ?= build
@@ -53,5 +54,5 @@ $(BUILD)/obj/%.o: %.c VERSION | $(GENERATED_HEADERS)
 	@echo "  CC     $<"
 	@$(CC) $(COMPILE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
-include mk/server.mk mk/client.mk mk/checks.mk mk/bench.mk mk/stress.mk mk/install.mk
+include mk/server.mk mk/client.mk mk/checks.mk mk/fuzz.mk mk/bench.mk mk/stress.mk mk/install.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

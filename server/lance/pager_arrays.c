@@ -80,9 +80,11 @@ static bool read_flat(const struct reading *reading, struct lance_node *node,
 {
     size_t width = node->type->width;
     uint64_t bits = node->type->kind == ARROW_BOOL ? 1 : 8 * width;
+    if (!load(reading, node, rows, bits))
+        return false;
     array->values = bits == 1 ? lance_alloc_bits(reading->budget, rows->count, reading->status)
                               : lance_alloc(reading->budget, rows->count, width, reading->status);
-    if (array->values == NULL || !load(reading, node, rows, bits))
+    if (array->values == NULL)
         return false;
     for (size_t i = 0, done = 0; i < rows->range_count; done += rows->ranges[i++].count) {
         struct lance_range range = rows->ranges[i];
@@ -99,9 +101,11 @@ static struct arrow_array *read_packed(const struct reading *reading, struct lan
                                        const struct lance_rows *rows)
 {
     uint64_t size = lance_cell_size(node->cells, 1), bits = saturating_product(size, 8);
+    if (!load(reading, node, rows, bits))
+        return NULL;
     struct slice *cells = lance_alloc(reading->budget, rows->count, sizeof *cells, reading->status);
     struct arrow_array *array = NULL;
-    if (cells != NULL && load(reading, node, rows, bits)) {
+    if (cells != NULL) {
         for (size_t i = 0, done = 0; i < rows->range_count; i++) {
             const uint8_t *bytes = loaded(node, rows->ranges[i], bits).data;
             for (size_t row = 0; row < rows->ranges[i].count; row++)

@@ -1,0 +1,141 @@
+"""What clients send: SQL from the end-to-end tests, and a request for each method and route."""
+
+import ast
+import json
+import re
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from tests.fuzz.format_seeds import field, part, stream, tables
+from tests.support.expressions import forms
+
+E2E = Path(__file__).parents[1] / "e2e"
+JOB = ("blobd.flight.Job", b"id")
+RANGE = {"row_id": 1, "offset": 0, "length": 1}
+HEADERS = [
+    "range: bytes=0-0",
+    'range: bytes=-5\nif-range: "tag"',
+    'if-none-match: W/"tag", "other"\nif-match: *',
+    "x-lancedb-min-timestamp: 2020-01-02T03:04:05.678+01:00\nx-lancedb-min-version: 1",
+    "x-request-timeout-ms: 1000\nx-api-key: key\norigin: http://[::1]:80",
+]
+WRITES = [
+    "INSERT INTO r (id, s) SELECT id, s FROM t",
+    "INSERT OVERWRITE TABLE main.r VALUES (1)",
+    "CREATE TABLE x AS SELECT id, video, blob_slice(video, 1, 2) AS part FROM t",
+    "CREATE OR REPLACE TABLE x AS SELECT blob_from_uri('none', 0, 1) AS b, m FROM t",
+]
+
+
+def constants(module: str) -> Iterator[str]:
+    """The text of each top-level constant that is a string of several lines."""
+    for node in ast.parse((E2E / module).read_text()).body:
+        value = node.value if isinstance(node, ast.Assign) else None
+        if isinstance(value, ast.Constant) and "\n" in str(value.value):
+            yield value.value
+
+
+def sql() -> Iterator[bytes]:
+    for text in constants("test_sql_forms.py"):
+        for statement in text.strip().replace("\n  ", " ").splitlines():
+            yield b"s" + re.sub(r"\bt\b", "r", statement).encode()
+    for letters, module in [("e", "test_sql_expressions.py"), ("fp", "test_filters.py")]:
+        for text in constants(module):
+            yield from ((letter + form).encode() for form in forms(text) for letter in letters)
+    yield from (b"s" + statement.encode() for statement in WRITES)
+
+
+def grpc_calls() -> Iterator[tuple[str, bytes]]:
+    table = field(1, field(2, b"v2_kinds")) + field(2, b"data")
+    pinned = field(2, b"v2_tags_branch") + field(3, b"dev") + field(6, b"\1" + bytes(24) + b"dev")
+    rows, query = field(4, b"\0\1\2"), b"SELECT id, title, clips FROM videos LIMIT 2"
+    ours = {
+        "ReadBlobs": table + rows + field(5, b"\0\0\1") + field(6, b"\0\1\1") + field(7, 1),
+        "GetBlobSizes": table + field(3, 2) + rows,
+        "WarmCache": table,
+        "ConvertBlobDescriptors": table + field(4, b"id > 3"),
+        "VerifyTable": field(1, field(2, b"v2_nested") + field(4, 1)),
+        "DescribeTable": field(1, pinned),
+        "ListTables": field(1, b"main") + field(2, 2) + field(3, b"m"),
+        "ListVersions": field(2, b"v2_tags_branch") + field(4, 1) + field(5, b"1"),
+        "Query": field(2, query) + field(3, 1),
+        "SubmitJob": field(2, b"INSERT INTO videos SELECT 1") + field(3, b"key"),
+        "ListJobs": field(1, 5) + field(2, b"7"),
+        "BeginImport": field(2, b"new"),
+        "AppendImport": field(1, b"id") + field(3, field(1, b"a") + field(2, 1)) + field(15, b"x"),
+    } | dict.fromkeys(["GetJob", "WatchJob", "CancelJob", "FinishImport"], field(1, b"id"))
+    ours |= {"AbortImport": b"", "GetStatus": b""}
+    yield from ((f"/blobd.v1.BlobService/{name}", message) for name, message in ours.items())
+    yield from ((f"/grpc.health.v1.Health/{name}", b"") for name in ["Check", "Watch"])
+
+    flight = "/arrow.flight.protocol.FlightService/"
+    for kind, text in [("arrow.flight.protocol.sql.CommandStatementQuery", query), JOB]:
+        command = field(1, f"type.googleapis.com/{kind}".encode()) + field(2, field(1, text))
+        descriptor = field(1, 2) + field(2, command)
+        handle = field(2, command) + field(3, 1) + field(4, b"main")
+        cancel = field(1, b"CancelFlightInfo") + field(2, field(1, field(2, descriptor)))
+        yield from ((flight + name, descriptor) for name in ["GetFlightInfo", "PollFlightInfo"])
+        yield flight + "DoGet", field(1, handle)
+        yield flight + "DoGet", field(1, handle + field(5, b"\1\1" + bytes(23)))
+        yield flight + "DoAction", cancel
+
+
+def frame(kind: int, flags: int, stream_id: int, payload: bytes) -> bytes:
+    return struct.pack(">IBI", len(payload) << 8 | kind, flags, stream_id) + payload
+
+
+def grpc() -> Iterator[bytes]:
+    metadata = "\ngrpc-timeout\n5S\nauthorization\nBearer key\ndatabase\nmain"
+    for n, (path, message) in enumerate(grpc_calls()):
+        prefixed = struct.pack(">BI", 0, len(message)) + message
+        yield b"\0" + part(path.encode()) + message
+        yield b"\6" + part((path + metadata).encode()) + prefixed
+        if n < 3:
+            texts = [b"localhost", path.encode(), b"application/grpc"]
+            values = [bytes([len(text)]) + text for text in texts]
+            block = b"\x83\x86\x01%s\x04%s\x0f\x10%s" % tuple(values)
+            calls = b"".join(frame(1, 4, s, block) + frame(0, 1, s, prefixed) for s in [1, 3])
+            yield b"\1" + calls + frame(3, 0, 1, bytes(4)) + frame(6, 0, 0, bytes(8))
+
+
+def http_requests() -> Iterator[tuple[str, bytes]]:
+    table, order = "/v1/table/v2_kinds", [{"column_name": "id", "ascending": False}]
+    bodies = {
+        "fetch_blobs": {"column": "data", "row_ids": [0, 1], "version": 1},
+        "fetch_blob_ranges": {"column": "data", "ranges": [RANGE]},
+        "query": {"filter": "id > 1", "columns": {"é": "id"}, "k": 2, "order_by": order},
+        "query/": {"columns": ["id"], "with_row_id": True, "offset": 1, "vector": []},
+        "count_rows": {"predicate": "id = 1", "branch": None},
+        "describe?version=1": {},
+        "tags/version": {"tag": "first"},
+    } | {f"{kind}/list": {} for kind in ["version", "tags", "branches"]}
+    for route, body in bodies.items():
+        yield f"POST {table}/{route}\ncontent-type: application/json", json.dumps(body).encode()
+    for headers in HEADERS:
+        yield f"GET {table}/blob/data/1/bytes?version=1\n{headers}", b""
+    for path in ["v1/table?limit=2&page_token=m", "v1/namespace/%24/table/list", "metrics"]:
+        yield f"GET /{path}", b""
+    yield "POST /v1/jobs/cancel", b'{"job_id": "id"}'
+
+    to_uploads = "\nx-lancedb-database: uploads\ncontent-type: application/vnd.apache.arrow.stream"
+    for rows in [*list(tables())[::4], pa.table({"c": [1]})]:
+        for route in ["create?mode=overwrite", "insert?mode=append"]:
+            yield f"POST /v1/table/t/{route}{to_uploads}", stream(rows.slice(0, 3))
+    for route in ["multipart_write/create", "multipart_write/abort?upload_id=id", "drop"]:
+        yield f"POST /v1/table/t/{route}\nx-lancedb-database: uploads", b""
+    yield "POST /v1/table/t/delete\nx-lancedb-database: uploads", b'{"predicate": "c IS NULL"}'
+
+
+def http() -> Iterator[bytes]:
+    for head, body in http_requests():
+        yield b"\1" + part(head.encode()) + body
+    chunked = b"transfer-encoding: chunked\r\nexpect: 100-continue\r\n\r\n2\r\n{}\r\n0\r\n\r\n"
+    yield b"\0" + 2 * (b"POST /v1/table/videos/describe HTTP/1.1\r\nhost: localhost\r\n" + chunked)
+    for line in "\n".join(HEADERS).splitlines():
+        yield struct.pack("<BQ", 2, 100) + line.split(": ")[1].encode()
+
+
+MAKERS = {maker.__name__: maker for maker in [sql, grpc, http]}

@@ -1,0 +1,94 @@
+/* A letter, then SQL: `s` for a statement, `e` for what follows SELECT, `f` for a LanceDB filter
+ * and `p` for a LanceDB projection. Whatever is accepted also runs, on tests/fuzz/tables. */
+#include "input.h"
+#include "sql/query.h"
+#include "support/arrays.h"
+#include "support/sample_catalog.h"
+#include "table/snapshot.h"
+
+enum { MOST_BATCHES = 4 };
+
+static struct snapshot *open_table(void *context, const struct table_ref *ref,
+                                   struct status *status)
+{
+    (void)context;
+    return catalog_open(catalog, ref, MAY_WAIT, status);
+}
+
+static bool may_ingest(void *context, const char *location, struct status *status)
+{
+    (void)context, (void)location, (void)status;
+    return true; /* storage refuses what lies outside the tables' directory */
+}
+
+static bool prepare_statement(struct query *query, struct slice text, struct status *status)
+{
+    const char *sql = (const char *)text.data;
+    struct query_target target;
+    return sql_is_write(sql, text.size)
+               ? query_prepare_write(query, sql, text.size, &target, status)
+               : query_prepare_sql(query, sql, text.size, status);
+}
+
+static bool prepare_request(struct query *query, const char *text, bool is_filter,
+                            struct status *status)
+{
+    const struct query_column column = {"c", is_filter ? "id" : text};
+    const struct table_query request = {.columns = &column,
+                                        .column_count = 1,
+                                        .filter = is_filter ? text : NULL,
+                                        .limit = QUERY_NO_LIMIT};
+    struct table_ref ref = latest("t");
+    struct snapshot *snapshot = catalog_open(catalog, &ref, MAY_WAIT, status);
+    REQUIRE(snapshot != NULL);
+    bool ok = query_prepare_table(query, snapshot, &request, status);
+    snapshot_unref(snapshot);
+    return ok;
+}
+
+static bool prepare(struct query *query, struct slice input, struct status *status)
+{
+    uint64_t letter = take_number(&input, 1);
+    if (letter != 'e' && letter != 'f' && letter != 'p')
+        return prepare_statement(query, input, status);
+    char *text = copy_text(input), *select = xasprintf("SELECT %s FROM t", text);
+    bool ok = letter == 'e' ? prepare_statement(query, text_slice(select), status)
+                            : prepare_request(query, text, letter == 'f', status);
+    free(select);
+    free(text);
+    return ok;
+}
+
+static bool pull(struct query *query, struct status *status)
+{
+    for (int i = 0; i < MOST_BATCHES; i++) {
+        struct arrow_array *batch;
+        if (!query_next(query, &batch, status))
+            return false;
+        if (batch == NULL)
+            break;
+        REQUIRE(batch->length > 0 && arrow_type_equals(batch->type, query_schema(query)->type));
+        require_valid(batch);
+        arrow_array_unref(batch);
+    }
+    return true;
+}
+
+void fuzz_one(struct slice input)
+{
+    if (catalog == NULL) {
+        sample_catalog_start_in("tests/fuzz/tables", UINT32_MAX);
+        atexit(sample_catalog_stop);
+    }
+    struct query *query = query_new(&(struct query_options){
+        .limits = {.time = 100000, .memory = 8 * MIB, .spill = 8 * MIB},
+        .spill_directory = scratch_directory(),
+        .open_table = open_table,
+        .may_ingest = may_ingest,
+        .catalog = catalog,
+    });
+    struct status status = {0};
+    if (!prepare(query, input, &status) || !pull(query, &status))
+        require_explained(&status);
+    query_free(query);
+}

@@ -5,16 +5,19 @@
 #include <sys/resource.h>
 
 #include "app/daemon.h"
+#include "app/drain.h"
 #include "app/flags.h"
 #include "app/reload.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/log_sink.h"
 #include "base/text.h"
 
 enum { EXIT_USAGE = 2 };
 
 static int report(const struct status *status, int exit_status)
 {
+    log_sink_flush();
     char *message = text_printable(status->message);
     fprintf(stderr, "blobd: %s\n", message);
     free(message);
@@ -52,22 +55,28 @@ static int wait_for_signal(const sigset_t *signals, uint64_t timeout)
 static int serve(const struct config *config, sigset_t *signals, int argc, char **argv)
 {
     struct status status;
-    struct daemon *daemon = daemon_start(config, &status);
+    struct passed_sockets passed;
+    bool is_valid = manager_take_sockets(config, &passed, &status);
+    log_sink_start();
+    struct daemon *daemon = is_valid ? daemon_start(config, &passed, &status) : NULL;
+    free(passed.items);
     if (daemon == NULL)
-        return report(&status, EXIT_FAILURE);
+        return report(&status, is_valid ? EXIT_FAILURE : EXIT_USAGE);
     for (size_t i = 0; i < config->database_count; i++)
         log_info("database %s is %s", config->databases[i].name, config->databases[i].root);
     log_info("blobd %s is ready", BLOBD_VERSION);
+    manager_tell_ready();
     for (int received = 0; received != SIGINT && received != SIGTERM;) {
         received = wait_for_signal(signals, daemon_tick(daemon));
         if (received == SIGHUP)
             reload(daemon, config, argc, argv);
     }
-    log_info("stopping");
     /* A second signal ends the process at once. */
     sigdelset(signals, SIGHUP);
     pthread_sigmask(SIG_UNBLOCK, signals, NULL);
+    drain(daemon);
     daemon_stop(daemon);
+    log_sink_flush();
     return EXIT_SUCCESS;
 }
 

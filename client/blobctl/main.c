@@ -55,6 +55,8 @@ static const struct {
     [OPTION_FILTER] = {"--filter", false},
     [OPTION_FOLLOW_LINKS] = {"--follow-links", true},
     [OPTION_SKIP_UNREADABLE] = {"--skip-unreadable", true},
+    [OPTION_WATCH] = {"--watch", true},
+    [OPTION_INTERVAL] = {"--interval", false},
     [OPTION_MAX_CALLS] = {"--max-calls", false},
 };
 

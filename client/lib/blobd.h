@@ -318,6 +318,13 @@ typedef struct blobd_metric {
     uint64_t value;
 } blobd_metric;
 
+typedef struct blobd_activity {
+    const char *group; /* a table's database, or the name of a client's key */
+    const char *name;  /* the table, or the client's host */
+    uint64_t requests;
+    uint64_t bytes;
+} blobd_activity;
+
 typedef struct blobd_status {
     const char *version;
     uint64_t uptime_seconds;
@@ -325,6 +332,12 @@ typedef struct blobd_status {
     const char *const *databases;
     size_t metric_count;
     const blobd_metric *const *metrics;
+    /* The most bytes first, over that time, as far as the key's scopes let it see. */
+    uint64_t recent_microseconds;
+    size_t busiest_table_count;
+    const blobd_activity *const *busiest_tables;
+    size_t busiest_client_count;
+    const blobd_activity *const *busiest_clients;
 } blobd_status;
 
 blobd_status *blobd_get_status(blobd_client *client, blobd_error *error);

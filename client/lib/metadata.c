@@ -116,6 +116,18 @@ blobd_history *blobd_list_versions(blobd_client *client, const blobd_table_ref *
     return answer_hand_over(answer, answer != NULL && list_versions(answer, table, error), error);
 }
 
+static struct pointers copy_activities(struct arena *arena, Blobd__V1__Activity *const *given,
+                                       size_t count)
+{
+    struct pointers list = {0};
+    for (size_t i = 0; i < count; i++) {
+        const blobd_activity activity = {given[i]->group, given[i]->name, given[i]->requests,
+                                         given[i]->bytes};
+        pointers_add_copy(arena, &list, &activity, sizeof activity);
+    }
+    return list;
+}
+
 static bool get_status(struct answer *answer, blobd_error *error)
 {
     const Blobd__V1__GetStatusRequest request = BLOBD__V1__GET_STATUS_REQUEST__INIT;
@@ -130,6 +142,10 @@ static bool get_status(struct answer *answer, blobd_error *error)
         const blobd_metric metric = {reply->metrics[i]->name, reply->metrics[i]->value};
         pointers_add_copy(&answer->arena, &metrics, &metric, sizeof metric);
     }
+    struct pointers tables =
+        copy_activities(&answer->arena, reply->busiest_tables, reply->n_busiest_tables);
+    struct pointers clients =
+        copy_activities(&answer->arena, reply->busiest_clients, reply->n_busiest_clients);
     answer->status = (blobd_status){
         .version = reply->version,
         .uptime_seconds = reply->uptime_seconds,
@@ -137,6 +153,11 @@ static bool get_status(struct answer *answer, blobd_error *error)
         .databases = (const char *const *)reply->databases,
         .metric_count = metrics.count,
         .metrics = (const blobd_metric *const *)metrics.items,
+        .recent_microseconds = reply->recent_micros,
+        .busiest_table_count = tables.count,
+        .busiest_tables = (const blobd_activity *const *)tables.items,
+        .busiest_client_count = clients.count,
+        .busiest_clients = (const blobd_activity *const *)clients.items,
     };
     return true;
 }

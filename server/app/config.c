@@ -54,6 +54,9 @@ void config_init(struct config *config)
                  .memory = DEFAULT_WRITER_MEMORY,
                  .fragment_rows = DEFAULT_FRAGMENT_ROWS,
                  .file_bytes = DEFAULT_FILE_BYTES},
+        .log = DEFAULT_LOG_OPTIONS,
+        .slow_request_ms = 10000,
+        .shutdown = {.timeout_ms = 25000},
         .s3_hedging = true,
         .s3_requests_in_flight = 512,
         .s3_merge_gap = 64 * KIB,
@@ -187,6 +190,8 @@ static void fit_to_machine(struct config *config)
 
 bool config_finish(struct config *config, struct status *status)
 {
+    if (!config->is_reload)
+        log_configure(&config->log); /* for the warnings below */
     if (config->root == NULL && config->database_count == 0)
         return FAIL(status, STATUS_INVALID_ARGUMENT,
                     "there is nothing to serve: give --root DIR or --root s3://BUCKET/PREFIX");

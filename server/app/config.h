@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <stdint.h>
 
+#include "base/log.h"
 #include "base/status.h"
 #include "jobs/jobs.h"
 #include "net/limits.h"
@@ -19,9 +20,15 @@ struct text_list {
     size_t capacity;
 };
 
+struct shutdown_limits {
+    uint64_t delay_ms;
+    uint64_t timeout_ms;
+};
+
 /* Owns its arrays, and its strings through `strings`. Paths are absolute. */
 struct config {
     const char *path; /* of the file, or NULL */
+    bool is_reload;   /* so it is not in force until all of it has been accepted */
     json_t *given;    /* each setting that the file or a flag named, and its value there */
 
     const char *root;
@@ -64,6 +71,10 @@ struct config {
     uint64_t query_stall_ms;
     uint64_t sql_size;
     uint64_t sql_depth;
+
+    struct log_options log;
+    uint64_t slow_request_ms;
+    struct shutdown_limits shutdown;
 
     struct job_limits jobs;
     struct upload_limits uploads;

@@ -15,6 +15,7 @@
 #include "sched/sched.h"
 #include "service/callers.h"
 #include "service/jobs.h"
+#include "service/traffic.h"
 
 /* Disk workers wait for the disk. Table workers also wait for S3, so there are more of them, and in
  * a pool of their own, where they cannot starve the reads that they wait for. */
@@ -32,6 +33,8 @@ struct daemon {
     struct service service;
     struct listeners *listeners;
     uint64_t tidied_at;
+    struct shutdown_limits shutdown;
+    struct watchdog watchdog;
 };
 
 static struct daemon *new_daemon(const struct config *config)
@@ -41,6 +44,8 @@ static struct daemon *new_daemon(const struct config *config)
     daemon->state_lock = -1;
     daemon->spill_dir = xasprintf("%s/spill", config->state_dir);
     daemon->tidied_at = clock_now();
+    daemon->shutdown = config->shutdown;
+    daemon->watchdog = watchdog_open();
     return daemon;
 }
 
@@ -126,7 +131,7 @@ static void use_keys(struct daemon *daemon, const struct config *config, struct 
 {
     if (config->keys_file == NULL)
         return;
-    log_write(keys->count > 0 ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "API keys in force: %zu",
+    log_write(keys->count > 0 ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, NULL, "API keys in force: %zu",
               keys->count);
     callers_set_keys(daemon->service.callers, keys);
 }
@@ -163,6 +168,8 @@ static void start_service(struct daemon *daemon, struct key_list *keys)
     service->request_memory.limit = config->request_memory;
     service->uploads = uploads_new(service, &config->uploads, daemon->spill_dir);
     service->started_at = clock_now();
+    service->traffic = traffic_new(config->loops, service->started_at);
+    traffic_set_slow(service->traffic, config->slow_request_ms * MILLISECOND);
 }
 
 static struct jobs_options job_options(struct daemon *daemon, const struct config *config)
@@ -187,9 +194,19 @@ static bool start_jobs(struct daemon *daemon, struct status *status)
 }
 
 static bool open_door(struct daemon *daemon, const struct text_list *addresses,
-                      const struct protocol *protocol, struct status *status)
+                      const struct passed_sockets *passed, const struct protocol *protocol,
+                      struct status *status)
 {
-    for (size_t i = 0; i < addresses->count; i++) {
+    bool is_open = false;
+    for (size_t i = 0; i < passed->count; i++) {
+        const struct passed_socket *socket = &passed->items[i];
+        if (socket->is_http != (protocol == &http_protocol))
+            continue;
+        listeners_adopt(daemon->listeners, socket->fd, &socket->address, protocol,
+                        &daemon->service);
+        is_open = true;
+    }
+    for (size_t i = 0; !is_open && i < addresses->count; i++) {
         struct address address;
         if (!address_parse(addresses->items[i], &address, status) ||
             !listeners_add(daemon->listeners, &address, protocol, &daemon->service, status))
@@ -205,14 +222,15 @@ static bool load_tls(const struct config *config, struct tls **tls, struct statu
     return *tls != NULL || config->tls.certificate == NULL;
 }
 
-static bool open_doors(struct daemon *daemon, struct status *status)
+static bool open_doors(struct daemon *daemon, const struct passed_sockets *passed,
+                       struct status *status)
 {
     struct tls *tls;
     if (!load_tls(daemon->config, &tls, status))
         return false;
     daemon->listeners = listeners_new(daemon->loops, &daemon->config->connection, tls);
-    return open_door(daemon, &daemon->config->rpc_listen, &grpc_protocol, status) &&
-           open_door(daemon, &daemon->config->http_listen, &http_protocol, status);
+    return open_door(daemon, &daemon->config->rpc_listen, passed, &grpc_protocol, status) &&
+           open_door(daemon, &daemon->config->http_listen, passed, &http_protocol, status);
 }
 
 bool daemon_check(const struct config *config, struct status *status)
@@ -230,14 +248,15 @@ bool daemon_check(const struct config *config, struct status *status)
     return valid;
 }
 
-struct daemon *daemon_start(const struct config *config, struct status *status)
+struct daemon *daemon_start(const struct config *config, const struct passed_sockets *passed,
+                            struct status *status)
 {
     struct daemon *daemon = new_daemon(config);
     struct key_list keys = {0};
     if (read_keys(config, &keys, status) && open_directories(daemon, status) &&
         start_storage(daemon, 2, status)) {
         start_service(daemon, &keys);
-        if (start_jobs(daemon, status) && open_doors(daemon, status))
+        if (start_jobs(daemon, status) && open_doors(daemon, passed, status))
             return daemon;
     }
     key_list_clear(&keys);
@@ -260,6 +279,9 @@ bool daemon_reload(struct daemon *daemon, const struct config *fresh, struct sta
     }
 
     /* Nothing fails from here on. */
+    log_configure(&fresh->log);
+    daemon->shutdown = fresh->shutdown;
+    traffic_set_slow(service->traffic, fresh->slow_request_ms * MILLISECOND);
     listeners_set_limits(daemon->listeners, &fresh->connection);
     use_keys(daemon, fresh, &keys);
     callers_set_limits(service->callers, &fresh->admission);
@@ -283,7 +305,37 @@ uint64_t daemon_tick(struct daemon *daemon)
         storage_tidy(daemon->storage);
         sched_tidy(daemon->service.env.sched);
     }
-    return clamp_u64(daemon->config->max_staleness_ms * MILLISECOND / 8, 10 * MILLISECOND, SECOND);
+    return min_u64(
+        watchdog_tend(&daemon->watchdog, daemon->loops),
+        clamp_u64(daemon->config->max_staleness_ms * MILLISECOND / 8, 10 * MILLISECOND, SECOND));
+}
+
+struct shutdown_limits daemon_shutdown_limits(const struct daemon *daemon)
+{
+    return daemon->shutdown;
+}
+
+static void announce_stop(void *unused)
+{
+    (void)unused;
+    grpc_announce_stop();
+}
+
+void daemon_turn_unready(struct daemon *daemon)
+{
+    daemon->service.is_stopping = true;
+    for (size_t i = 0; i < loops_count(daemon->loops); i++)
+        loop_call(loops_get(daemon->loops, i), announce_stop, NULL);
+}
+
+void daemon_close_doors(struct daemon *daemon)
+{
+    listeners_drain(daemon->listeners);
+}
+
+bool daemon_has_clients(const struct daemon *daemon)
+{
+    return listeners_connection_count(daemon->listeners) > 0;
 }
 
 static void stop_service(struct daemon *daemon)
@@ -305,6 +357,7 @@ static void stop_service(struct daemon *daemon)
         usleep(MILLISECOND);
     workers_drain(daemon->disk_workers);
     loops_stop(daemon->loops);
+    traffic_free(daemon->service.traffic);
     callers_free(daemon->service.callers);
     catalog_free(env->catalog);
     workers_free(env->workers);

@@ -7,16 +7,11 @@
 #include "store/links.h"
 #include "store/location.h"
 
-static bool check_address(const struct config *config, const char *setting, const char *text,
-                          struct status *status)
+static bool check_exposed(const struct config *config, const char *setting, const char *text,
+                          bool is_plain, struct status *status)
 {
-    struct address address;
-    if (!address_parse(text, &address, status))
-        return false;
-    if (address_is_local(&address))
-        return true;
     bool has_keys = config->keys_file != NULL;
-    bool has_tls = config->tls.certificate != NULL && !address.is_plain;
+    bool has_tls = config->tls.certificate != NULL && !is_plain;
     bool needs_keys = !has_keys && !config->insecure_no_keys;
     bool needs_tls = !has_tls && !config->insecure_no_tls;
     if (needs_keys || needs_tls)
@@ -33,11 +28,25 @@ static bool check_address(const struct config *config, const char *setting, cons
     return true;
 }
 
+bool exposure_check_address(const struct config *config, const char *source,
+                            const struct address *address, struct status *status)
+{
+    char *text = address_format(address);
+    bool ok =
+        address_is_local(address) || check_exposed(config, source, text, address->is_plain, status);
+    free(text);
+    return ok;
+}
+
 static bool check_addresses(const struct config *config, const char *setting,
                             const struct text_list *addresses, struct status *status)
 {
     for (size_t i = 0; i < addresses->count; i++) {
-        if (!check_address(config, setting, addresses->items[i], status))
+        const char *text = addresses->items[i];
+        struct address address;
+        if (!address_parse(text, &address, status) ||
+            (!address_is_local(&address) &&
+             !check_exposed(config, setting, text, address.is_plain, status)))
             return false;
     }
     return true;

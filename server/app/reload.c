@@ -12,6 +12,12 @@ static const char *const RELOADABLE[] = {
     "tls.certificate",
     "tls.key",
     "tls.client_ca",
+    "log.level",
+    "log.format",
+    "log.lines_per_second",
+    "log.slow_request_ms",
+    "shutdown.delay_ms",
+    "shutdown.timeout_ms",
     "limits.connections",
     "limits.control_frames_per_second",
     "limits.header_size",
@@ -56,6 +62,8 @@ void reload(struct daemon *daemon, const struct config *started, int argc, char 
 {
     struct config fresh;
     config_init(&fresh);
+    fresh.is_reload = true;
+    manager_tell_reloading();
     enum command command;
     struct status status;
     if (flags_parse(argc, argv, &fresh, &command, &status) &&
@@ -66,4 +74,5 @@ void reload(struct daemon *daemon, const struct config *started, int argc, char 
         log_error("cannot reload, so the old settings and keys stay in force: %s", status.message);
     }
     config_clear(&fresh);
+    manager_tell_ready();
 }

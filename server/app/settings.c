@@ -88,6 +88,24 @@ static bool parse_text(const struct assignment *to, json_t *value)
     return true;
 }
 
+static bool parse_log_level(const struct assignment *to, json_t *value)
+{
+    for (enum log_level level = 0; json_is_string(value) && level <= LOG_LEVEL_ERROR; level++) {
+        *(enum log_level *)to->field = level;
+        if (strcmp(json_string_value(value), log_level_name(level)) == 0)
+            return true;
+    }
+    return INVALID(to, "must be \"debug\", \"info\", \"warning\" or \"error\"");
+}
+
+static bool parse_log_format(const struct assignment *to, json_t *value)
+{
+    const char *name = json_is_string(value) ? json_string_value(value) : "";
+    bool is_json = strcmp(name, "json") == 0;
+    *(enum log_format *)to->field = is_json ? LOG_FORMAT_JSON : LOG_FORMAT_TEXT;
+    return is_json || strcmp(name, "text") == 0 || INVALID(to, "must be \"text\" or \"json\"");
+}
+
 static bool parse_location(const struct assignment *to, json_t *value)
 {
     const char **field = to->field;
@@ -206,6 +224,12 @@ static const struct setting SETTINGS[] = {
     {"max_staleness_ms", parse_count, AT(max_staleness_ms), 0, DAY_MS},
     {"commit_attempts", parse_count, AT(commit_attempts), 1, 10000},
     {"commit_window_ms", parse_count, AT(commit_window_ms), 0, 86400000},
+    {"log.level", parse_log_level, AT(log.level), 0, 0},
+    {"log.format", parse_log_format, AT(log.format), 0, 0},
+    {"log.lines_per_second", parse_count, AT(log.lines_per_second), 1, 1000000},
+    {"log.slow_request_ms", parse_count, AT(slow_request_ms), 0, DAY_MS},
+    {"shutdown.delay_ms", parse_count, AT(shutdown.delay_ms), 0, DAY_MS},
+    {"shutdown.timeout_ms", parse_count, AT(shutdown.timeout_ms), 0, DAY_MS},
     {"limits.ranges_per_request", parse_count, AT(limits.ranges_per_request), 1, INT32_MAX},
     {"limits.request_size", parse_size, AT(limits.request_size), KIB, INT32_MAX},
     {"limits.request_memory", parse_size, AT(request_memory), MIB, HUGE_SIZE},

@@ -11,6 +11,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/metrics.h"
 
 struct loop {
     size_t index;
@@ -20,6 +21,8 @@ struct loop {
     struct event *wakeup; /* fires for posts from other threads */
     struct event *resume; /* a zero timer, for the loop's posts to itself */
     struct task stop;
+    struct task probe;
+    atomic_bool owes_turn;
 
     pthread_mutex_t lock; /* guards the rest */
     struct list tasks;
@@ -67,6 +70,7 @@ static void *run_loop(void *context)
 {
     current = context;
     pthread_setname_np(pthread_self(), "blobd-loop");
+    metrics_join_loop(current->index);
     event_base_loop(current->base, 0);
     return NULL;
 }
@@ -157,6 +161,25 @@ struct loop *loops_get(const struct loops *loops, size_t index)
 struct loop *loops_next(struct loops *loops)
 {
     return &loops->each[atomic_fetch_add(&loops->turn, 1) % loops->count];
+}
+
+static void answer_probe(struct task *task)
+{
+    CONTAINER_OF(task, struct loop, probe)->owes_turn = false;
+}
+
+bool loops_have_turned(struct loops *loops)
+{
+    for (size_t i = 0; i < loops->count; i++) {
+        if (loops->each[i].owes_turn)
+            return false;
+    }
+    for (size_t i = 0; i < loops->count; i++) {
+        loops->each[i].owes_turn = true;
+        loops->each[i].probe.run = answer_probe;
+        loop_post(&loops->each[i], &loops->each[i].probe);
+    }
+    return true;
 }
 
 struct loop *loop_current(void)

@@ -24,6 +24,9 @@ struct loop *loops_get(const struct loops *loops, size_t index);
 /* Each loop in turn. Any thread. */
 struct loop *loops_next(struct loops *loops);
 
+/* True at first, and then once every loop has taken a turn since it was last true. One thread. */
+bool loops_have_turned(struct loops *loops);
+
 /* The calling thread's loop, or NULL on any other thread. */
 struct loop *loop_current(void);
 size_t loop_index(const struct loop *loop);

@@ -90,10 +90,8 @@ struct workers *workers_new(const char *name, size_t max_threads)
     pthread_cond_init(&workers->went_quiet, NULL);
     list_init(&workers->tasks);
     workers->threads = 1;
-    if (!start_thread(workers)) {
-        log_error("cannot start a thread");
-        abort();
-    }
+    if (!start_thread(workers))
+        log_fatal("cannot start a thread");
     return workers;
 }
 

@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 
+#include "base/log.h"
 #include "jobs/jobs.h"
 
 struct jobs {
@@ -29,6 +30,7 @@ struct job {
     struct refcount refs;
     struct jobs *jobs;
     struct task task;
+    char request_id[REQUEST_ID_SIZE]; /* of its submission, for the log; "" after a restart */
     /* The taker's. How the job ended, while the journal has yet to accept that; else zeros. */
     struct job_record verdict;
     bool leaves_write; /* which is abandoned once the journal has the verdict */

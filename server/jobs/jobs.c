@@ -72,7 +72,12 @@ static void run_taken(struct job *job, bool has_slot)
 
 static void run_on_worker(struct task *task)
 {
-    run_taken(CONTAINER_OF(task, struct job, task), true);
+    struct job *job = CONTAINER_OF(task, struct job, task);
+    char request_id[REQUEST_ID_SIZE]; /* the job may go while it is run */
+    memcpy(request_id, job->request_id, sizeof request_id);
+    log_set_request_id(request_id);
+    run_taken(job, true);
+    log_set_request_id(NULL);
 }
 
 static void add_active(struct job *job)

@@ -149,6 +149,7 @@ static struct job *admit(struct jobs *jobs, struct job_record *record, const cha
                  record->target_table);
         metric_add(METRIC_JOBS, 1);
         job = job_new(jobs, record);
+        snprintf(job->request_id, sizeof job->request_id, "%s", log_request_id());
         if (!job_state_is_over(job->record.state))
             job_enqueue(job);
     }

@@ -13,12 +13,15 @@ struct exchange *exchange_new(struct session *session)
     exchange->loop = loop_current();
     exchange->session = session;
     exchange->charge.quota = &session->service->request_memory;
+    trace_begin(&exchange->trace, exchange->service->traffic, "http",
+                connection_peer(session->connection));
     metric_add(METRIC_CALLS, 1);
     return exchange;
 }
 
 void exchange_end(struct exchange *exchange)
 {
+    trace_end(&exchange->trace);
     exchange->session = NULL;
     exchange->reply_state = REPLY_ENDED;
     if (exchange->handler != NULL)

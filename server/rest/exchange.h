@@ -50,6 +50,7 @@ struct route {
     json_t *(*answer)(struct question *question, struct status *status);
     /* Optional. `start` is then called as soon as the head is in. */
     const struct body_sink *sink;
+    enum entry entry;
 };
 
 struct service *exchange_service(const struct exchange *exchange);

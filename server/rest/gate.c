@@ -68,6 +68,7 @@ bool gate_pass(struct exchange *exchange, bool is_post, struct status *status)
             credential_read_header(&credential, callers, names[i], value);
     }
     exchange->caller = callers_authenticate(callers, &credential, status);
+    exchange->trace.caller = exchange->caller;
     /* A browser adds no key by itself, so a page that has one was given it. */
     return exchange->caller != NULL &&
            (caller_has_key(exchange->caller) || (check_host(exchange->service, host, status) &&

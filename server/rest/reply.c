@@ -56,7 +56,7 @@ void reply_continue(struct exchange *exchange)
 
 void reply_header(struct exchange *exchange, const char *name, const char *format, ...)
 {
-    char value[128];
+    char value[REQUEST_ID_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(value, sizeof value, format, arguments);
@@ -92,6 +92,7 @@ static void send_head(struct exchange *exchange, int http_status, const char *ty
     exchange->keeps_alive &=
         exchange->request_state == REQUEST_ENDED && !exchange->session->is_draining;
     add_date(exchange);
+    reply_header(exchange, REQUEST_ID_HEADER, "%s", exchange->trace.id);
     if (type != NULL)
         reply_header(exchange, "content-type", "%s", type);
     if (exchange->is_chunked)
@@ -131,6 +132,7 @@ static bool begin_chunk(struct exchange *exchange, uint64_t size)
 {
     if (exchange->reply_state != REPLY_BODY || exchange->is_head || size == 0)
         return false;
+    trace_add_bytes(&exchange->trace, size);
     if (exchange->is_chunked) {
         char line[24];
         snprintf(line, sizeof line, "%" PRIx64 "\r\n", size);
@@ -168,6 +170,7 @@ void reply_end(struct exchange *exchange)
     if (exchange->is_chunked)
         emit_text(exchange, "0\r\n\r\n");
     exchange->reply_state = REPLY_ENDED;
+    trace_succeed(&exchange->trace);
     exchange_wake(exchange);
 }
 
@@ -183,6 +186,12 @@ void reply_json(struct exchange *exchange, int http_status, const char *text)
 
 void reply_refuse(struct exchange *exchange, int http_status, const char *message)
 {
+    if (exchange->reply_state != REPLY_NOT_BEGUN)
+        return;
+    trace_fail(&exchange->trace,
+               http_status == HTTP_STATUS_REQUEST_TIMEOUT ? STATUS_DEADLINE_EXCEEDED
+                                                          : STATUS_INVALID_ARGUMENT,
+               message);
     char shown[STATUS_MESSAGE_SIZE];
     snprintf(shown, sizeof shown, "%s", message);
     caller_hide_locations(exchange->caller, shown);
@@ -233,13 +242,15 @@ static int http_status_of(enum status_code code)
 
 void reply_fail(struct exchange *exchange, const struct status *status)
 {
+    if (exchange->reply_state < REPLY_ENDED)
+        trace_fail(&exchange->trace, status->code, status->message);
     if (exchange->reply_state == REPLY_NOT_BEGUN) {
         exchange->reply_headers.size = 0;
         if (status->code == STATUS_UNAUTHENTICATED)
             reply_header(exchange, "www-authenticate", "Bearer realm=\"blobd\"");
         reply_refuse(exchange, http_status_of(status->code), status->message);
     } else if (exchange->reply_state == REPLY_BODY) {
-        log_warning("broke off an HTTP reply: %s", status->message);
+        log_warning("broke off an HTTP reply, to request %s", exchange->trace.id);
         exchange->reply_state = REPLY_BROKEN;
         exchange_wake(exchange);
     }

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "rest/headers.h"
 #include "rest/identity.h"
@@ -97,12 +98,31 @@ static bool read_headers(struct exchange *exchange, struct status *status)
     return read_freshness(exchange, &arguments->table, status);
 }
 
-/* Replies if there is none. */
-static bool choose_route(struct exchange *exchange, enum http_method method,
-                         const struct target *target)
+/* Whoever has no key is told just that, whatever else is wrong with the request. */
+static bool let_in(struct exchange *exchange, bool is_post, struct target *target,
+                   struct status *status)
 {
     const char *captures[TARGET_MAX_CAPTURES] = {"", "", ""};
-    const struct route *route = route_find(target, captures);
+    bool is_parsed = target_parse((char *)exchange->head.data, target, status);
+    const struct route *route = is_parsed ? route_find(target, captures) : NULL;
+    exchange->route = route;
+    exchange->arguments.table.table = captures[0];
+    exchange->arguments.column = captures[1];
+    exchange->arguments.row_id = captures[2];
+    if (route != NULL)
+        exchange->trace.operation = route->pattern;
+    if (route == NULL || route->entry != ENTRY_FREE)
+        return gate_pass(exchange, is_post, status) && is_parsed;
+    /* So that nobody can fill limits.request_memory without a key. */
+    return exchange->body_limit == 0 ||
+           FAIL(status, STATUS_INVALID_ARGUMENT, "this route takes no body");
+}
+
+/* Replies if there is none, or if it takes another method. */
+static bool check_route(struct exchange *exchange, enum http_method method,
+                        const struct target *target)
+{
+    const struct route *route = exchange->route;
     if (route == NULL) {
         struct status status;
         route_explain_missing(target, &status);
@@ -115,11 +135,15 @@ static bool choose_route(struct exchange *exchange, enum http_method method,
                      route->is_post ? "this route takes POST" : "this route takes GET and HEAD");
         return false;
     }
-    exchange->route = route;
-    exchange->arguments.table.table = captures[0];
-    exchange->arguments.column = captures[1];
-    exchange->arguments.row_id = captures[2];
     return true;
+}
+
+static void name_table(struct exchange *exchange)
+{
+    if (!text_starts_with(exchange->route->pattern, TABLE_PATH))
+        return;
+    exchange->trace.database = exchange->arguments.table.database;
+    exchange->trace.table = exchange->arguments.table.table;
 }
 
 static bool check_body_size(const struct exchange *exchange, uint64_t size, struct status *status)
@@ -132,8 +156,10 @@ static bool check_body_size(const struct exchange *exchange, uint64_t size, stru
 
 static void ask_for_body(struct exchange *exchange)
 {
-    if (exchange->is_body_streamed)
+    if (exchange->is_body_streamed) {
+        name_table(exchange);
         exchange->route->start(exchange, &exchange->arguments);
+    }
     if (!reply_has_begun(exchange) && exchange_header(exchange, "expect") != NULL &&
         !exchange->is_http_1_0)
         reply_continue(exchange);
@@ -163,14 +189,17 @@ void receive_head_end(struct exchange *exchange, const http_parser *parser)
     exchange->request_state = REQUEST_BODY;
     arguments_init(&exchange->arguments);
 
+    const char *id = exchange_header(exchange, REQUEST_ID_HEADER);
+    if (id != NULL)
+        trace_offer_id(&exchange->trace, id);
+
     struct target target;
     struct status status;
-    if (!gate_pass(exchange, parser->method == HTTP_POST, &status) ||
-        !target_parse((char *)exchange->head.data, &target, &status)) {
+    if (!let_in(exchange, parser->method == HTTP_POST, &target, &status)) {
         reply_fail(exchange, &status);
         return;
     }
-    if (!choose_route(exchange, parser->method, &target))
+    if (!check_route(exchange, parser->method, &target))
         return;
     exchange->is_body_streamed = exchange->route->sink != NULL;
     if (!read_headers(exchange, &status) ||
@@ -188,6 +217,7 @@ void receive_head_end(struct exchange *exchange, const http_parser *parser)
 void receive_body(struct exchange *exchange, const char *data, size_t size)
 {
     struct status status;
+    trace_add_bytes(&exchange->trace, size);
     if (exchange->is_body_streamed)
         exchange->route->sink->receive(exchange->handler_state,
                                        (struct slice){(const uint8_t *)data, size});
@@ -214,6 +244,7 @@ static bool decode(struct exchange *exchange, struct status *status)
 static void back_on_loop(struct task *task)
 {
     struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
+    name_table(exchange);
     if (exchange->failure->code != STATUS_OK) {
         reply_fail(exchange, exchange->failure);
     } else if (exchange->route->answer != NULL) {
@@ -244,9 +275,11 @@ static void work(struct task *task)
 {
     struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
     struct status status;
+    log_set_request_id(exchange->trace.id);
     if (!decode(exchange, &status) ||
         (exchange->route->answer != NULL && !answer(exchange, &status)))
         *exchange->failure = status;
+    log_set_request_id(NULL);
     task->run = back_on_loop;
     loop_post(exchange->loop, task);
 }
@@ -263,6 +296,7 @@ static void dispatch(struct exchange *exchange)
         exchange->task.run = work;
         workers_submit(exchange->service->env.workers, &exchange->task);
     } else if (decode(exchange, &status)) {
+        name_table(exchange);
         exchange->route->start(exchange, &exchange->arguments);
     } else {
         reply_fail(exchange, &status);
@@ -281,6 +315,7 @@ static void on_turn(struct ticket *ticket, const struct status *refusal)
 void receive_end(struct exchange *exchange)
 {
     exchange->request_state = REQUEST_ENDED;
-    if (exchange->is_body_streamed || caller_admit(exchange->caller, &exchange->ticket, on_turn))
+    if (exchange->is_body_streamed || exchange->route->entry != ENTRY_KEY_AND_TURN ||
+        caller_admit(exchange->caller, &exchange->ticket, on_turn))
         dispatch(exchange);
 }

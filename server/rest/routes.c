@@ -24,6 +24,9 @@ const struct route *route_find(const struct target *target, const char **capture
         &delete_route,
         &drop_route,
         &cancel_job_route,
+        &health_route,
+        &readiness_route,
+        &metrics_route,
     };
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
         if (target_matches(target, routes[i]->pattern, captures))

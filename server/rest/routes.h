@@ -30,6 +30,10 @@ extern const struct route delete_route;
 extern const struct route drop_route;
 /* job_routes.c */
 extern const struct route cancel_job_route;
+/* monitor_routes.c */
+extern const struct route health_route;
+extern const struct route readiness_route;
+extern const struct route metrics_route;
 /* blob_route.c */
 extern const struct route blob_route;
 

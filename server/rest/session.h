@@ -39,6 +39,7 @@ struct exchange {
     struct session *session; /* NULL once the exchange is over */
     struct quota_charge charge;
     struct ticket ticket;
+    struct trace trace; /* until the exchange is over */
 
     /* The request. */
     enum request_state request_state;

@@ -224,6 +224,8 @@ static void start(struct call *call, struct batch_request *request, Blobd__V1__R
     blobs->with_data = request->detail == BLOB_WITH_OBJECT;
     blobs->payload = (struct payload){.peek = peek_payload, .consume = consume_payload};
     call_set_handler(call, &handler, blobs);
+    call_trace(call)->database = request->table.database;
+    call_trace(call)->table = request->table.table;
 
     struct status status;
     if (read_options(request, selector, error_mode, &status))

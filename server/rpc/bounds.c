@@ -85,8 +85,14 @@ void bounds_give_up(void *state, enum awaited what)
         go_away(session, NGHTTP2_NO_ERROR, "the connection is idle");
 }
 
-void bounds_drain(void *session)
+void bounds_drain(void *state)
 {
+    struct session *session = state;
+    LIST_EACH (link, &session->calls) {
+        struct call *call = CONTAINER_OF(link, struct call, link);
+        if (call->method != NULL && call->method->dismiss != NULL)
+            call->method->dismiss(call);
+    }
     go_away(session, NGHTTP2_NO_ERROR, "blobd is stopping");
 }
 

@@ -14,6 +14,7 @@ struct call *call_new(struct session *session, int32_t stream_id)
     call->session = session;
     call->stream_id = stream_id;
     call->charge.quota = &session->service->request_memory;
+    trace_begin(&call->trace, call->service->traffic, "grpc", connection_peer(session->connection));
     list_append(&session->calls, &call->link);
     metric_add(METRIC_CALLS, 1);
     hoarding_watch(session);
@@ -23,6 +24,7 @@ struct call *call_new(struct session *session, int32_t stream_id)
 void call_end(struct call *call)
 {
     list_remove(&call->link);
+    trace_end(&call->trace);
     call->session = NULL;
     call->state = REPLY_ENDED;
     if (call->deadline != NULL)
@@ -68,6 +70,11 @@ struct service *call_service(const struct call *call)
 const struct caller *call_caller(const struct call *call)
 {
     return call->caller;
+}
+
+struct trace *call_trace(struct call *call)
+{
+    return &call->trace;
 }
 
 const char *call_metadata(const struct call *call, size_t index)

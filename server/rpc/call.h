@@ -27,14 +27,7 @@ struct call_handler {
     void (*destroy)(void *state);
 };
 
-/* What a call needs before it starts. */
-enum entry {
-    ENTRY_KEY_AND_TURN,
-    ENTRY_KEY_ONLY, /* it costs little, and is wanted most under overload */
-    ENTRY_FREE,     /* it has no caller */
-};
-
-/* Exactly one of `start` and `answer` is set. The request lives as long as the call. */
+/* Exactly one of `start`, `answer` and `converse` is set. The request lives as long as the call. */
 struct rpc_method {
     const char *path;
     const ProtobufCMessageDescriptor *request_type;
@@ -46,7 +39,12 @@ struct rpc_method {
     /* The answer reports what has been done, so it must not turn into a refusal that is retried. It
      * is small, and goes uncharged. */
     bool has_effect;
+    /* On the loop, for each of a stream of small requests, which lives no longer than this. Puts
+     * one message into `reply`. */
+    void (*converse)(const ProtobufCMessage *request, struct buffer *reply);
     enum entry entry;
+    /* For a call that need never end: ends it, because the daemon is stopping. */
+    void (*dismiss)(struct call *call);
     /* Optional: the MAX_CALL_METADATA names of the request headers to keep. */
     const char *const *metadata;
 };
@@ -62,6 +60,9 @@ struct delivery *call_delivery(const struct call *call);
 /* Lives as long as the call. */
 struct quota_charge *call_charge(struct call *call);
 
+/* For the method to name its table in. Its `id` may be read on any thread. */
+struct trace *call_trace(struct call *call);
+
 /* The header that has this place in the method's `metadata`, or "". Lives as long as the call. */
 const char *call_metadata(const struct call *call, size_t index);
 
@@ -76,7 +77,7 @@ void call_wake(struct call *call);
 
 /* At most MAX_CALL_HEADERS times, before the reply begins. `name` is static; `value` is copied. */
 void call_add_header(struct call *call, const char *name, const char *value);
-/* Where messages are put, from `start` or `proceed`. */
+/* Where messages are put. A call that sends payload may do so only from `start` or `proceed`. */
 struct buffer *call_reply(struct call *call);
 /* The next `size` bytes of `payload` follow what is in call_reply(). From `proceed`, and last. */
 void call_send_payload(struct call *call, struct payload *payload, uint64_t size);
@@ -85,3 +86,5 @@ void call_send_payload(struct call *call, struct payload *payload, uint64_t size
 void call_succeed(struct call *call);
 /* Ends the call now. What has not been handed to the connection is dropped. */
 void call_fail(struct call *call, const struct status *status);
+/* Fails the call so that its client tries again, here or elsewhere. */
+void call_dismiss(struct call *call);

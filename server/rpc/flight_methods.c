@@ -126,8 +126,10 @@ static void work(struct task *task)
 {
     struct flight_call *flight = CONTAINER_OF(task, struct flight_call, task);
     struct status status;
+    log_set_request_id(call_trace(flight->call)->id);
     if (!resolve(flight, &status))
         flight->status = status;
+    log_set_request_id(NULL);
     task->run = on_resolved;
     loop_post(flight->loop, task);
 }

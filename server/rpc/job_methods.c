@@ -258,5 +258,6 @@ const struct rpc_method list_jobs_method = {
 const struct rpc_method cancel_job_method = {"/" BLOB_SERVICE "/CancelJob",
                                              &blobd__v1__cancel_job_request__descriptor,
                                              .answer = cancel_job, .has_effect = true};
-const struct rpc_method watch_job_method = {
-    "/" BLOB_SERVICE "/WatchJob", &blobd__v1__watch_job_request__descriptor, .start = watch_job};
+const struct rpc_method watch_job_method = {"/" BLOB_SERVICE "/WatchJob",
+                                            &blobd__v1__watch_job_request__descriptor,
+                                            .start = watch_job, .dismiss = call_dismiss};

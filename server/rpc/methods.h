@@ -40,6 +40,10 @@ extern const struct rpc_method describe_table_method;
 extern const struct rpc_method list_versions_method;
 /* status_methods.c */
 extern const struct rpc_method get_status_method;
+/* reflection_method.c */
+extern const struct rpc_method reflection_method;
+extern const struct rpc_method old_reflection_method;
+/* health_methods.c */
 extern const struct rpc_method health_check_method;
 extern const struct rpc_method health_watch_method;
 

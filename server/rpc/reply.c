@@ -15,6 +15,14 @@ static nghttp2_nv header(const char *name, const char *value)
                         NGHTTP2_NV_FLAG_NONE};
 }
 
+/* No two are alike, so it would only push others out of the compression table. */
+static nghttp2_nv request_id_header(const struct call *call)
+{
+    nghttp2_nv field = header(REQUEST_ID_HEADER, call->trace.id);
+    field.flags = NGHTTP2_NV_FLAG_NO_INDEX;
+    return field;
+}
+
 static uint64_t pending_size(const struct call *call)
 {
     return call->pending.size - call->pending_sent + call->payload_pending;
@@ -66,6 +74,7 @@ static ssize_t size_next_frame(nghttp2_session *http2, int32_t stream_id, uint8_
         const nghttp2_nv ok = header("grpc-status", "0");
         *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
         call->state = REPLY_ENDED;
+        trace_succeed(&call->trace);
         if (nghttp2_submit_trailer(http2, stream_id, &ok, 1) != 0)
             return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     } else if (size == 0) {
@@ -83,6 +92,7 @@ void reply_emit(struct call *call, struct output *output, size_t size)
     if (size > literal)
         output_add_payload(output, call->payload, size - literal);
     call->payload_pending -= size - literal;
+    trace_add_bytes(&call->trace, size);
 }
 
 /* If nghttp2 has no memory for a frame, all that can be tried is to reset the stream. */
@@ -99,9 +109,10 @@ void call_wake(struct call *call)
     if (call->session == NULL)
         return;
     if (call->state == REPLY_NOT_STARTED) {
-        size_t count = 2;
-        nghttp2_nv headers[2 + MAX_CALL_HEADERS] = {header(":status", "200"),
-                                                    header("content-type", "application/grpc")};
+        size_t count = 3;
+        nghttp2_nv headers[3 + MAX_CALL_HEADERS] = {header(":status", "200"),
+                                                    header("content-type", "application/grpc"),
+                                                    request_id_header(call)};
         for (size_t i = 0; i < call->header_count; i++)
             headers[count++] = header(call->headers[i].name, call->headers[i].value);
         const nghttp2_data_provider provider = {{.ptr = call}, size_next_frame};
@@ -146,17 +157,19 @@ void call_fail(struct call *call, const struct status *status)
 {
     if (call->state == REPLY_ENDED)
         return;
+    trace_fail(&call->trace, status->code, status->message);
     bool busy = status->code == STATUS_BUSY;
     char code[12];
     snprintf(code, sizeof code, "%d", (int)(busy ? STATUS_RESOURCE_EXHAUSTED : status->code));
     struct status shown = *status;
     caller_hide_locations(call->caller, shown.message);
     char *message = wire_status_message(shown.message);
-    enum { LEADING_HEADERS = 3 };
+    enum { LEADING_HEADERS = 4 };
     const nghttp2_nv fields[] = {
         header(":status", "200"),
         header("content-type", "application/grpc"),
         header("grpc-accept-encoding", "identity"),
+        request_id_header(call),
         header("grpc-status", code),
         header("grpc-message", message),
         header("grpc-retry-pushback-ms", RETRY_AFTER_MS),
@@ -173,9 +186,17 @@ void call_fail(struct call *call, const struct status *status)
     free(message);
 }
 
+void call_dismiss(struct call *call)
+{
+    struct status status;
+    status_set(&status, STATUS_UNAVAILABLE, "blobd is stopping");
+    call_fail(call, &status);
+}
+
 void reply_http_error(struct call *call, const char *http_status)
 {
     const nghttp2_nv status = header(":status", http_status);
+    trace_fail(&call->trace, STATUS_INVALID_ARGUMENT, "the request is not gRPC");
     call->state = REPLY_ENDED;
     submitted(call,
               nghttp2_submit_response(call->session->http2, call->stream_id, &status, 1, NULL));

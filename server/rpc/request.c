@@ -3,14 +3,17 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "rpc/stream.h"
 #include "rpc/wire.h"
 
 /* Decoding more than this would hold up the loop. */
 #define MAX_DECODED_ON_LOOP (128 * KIB)
-/* So that nobody can fill limits.request_memory without a key. */
-#define MAX_KEYLESS_REQUEST (1 * KIB)
+/* For a conversation, and so that nobody can fill limits.request_memory without a key. */
+#define MAX_SMALL_REQUEST (1 * KIB)
+/* What a conversation may have answered that its client has not taken. */
+#define MAX_UNREAD_ANSWERS (1 * MIB)
 /* Longer than any name that it could be taken for. */
 #define MAX_METADATA_SIZE (1 * KIB)
 
@@ -53,8 +56,12 @@ void request_header(struct call *call, const char *name, const char *value, size
 {
     if (strcmp(name, ":path") == 0) {
         call->method = rpc_method_find(value);
-        if (call->method == NULL && call->unknown_path == NULL)
+        if (call->method != NULL) {
+            call->trace.operation = call->method->path + 1;
+            call->trace.is_open_ended = call->method->dismiss != NULL;
+        } else if (call->unknown_path == NULL) {
             call->unknown_path = xstrndup(value, 200);
+        }
     } else if (strcmp(name, ":method") == 0) {
         call->is_post = strcmp(value, "POST") == 0;
     } else if (strcmp(name, "content-type") == 0) {
@@ -63,6 +70,8 @@ void request_header(struct call *call, const char *name, const char *value, size
                         text_starts_with(value, "application/grpc;");
     } else if (strcmp(name, "grpc-timeout") == 0) {
         set_deadline(call, value, value_length);
+    } else if (strcmp(name, REQUEST_ID_HEADER) == 0) {
+        trace_offer_id(&call->trace, value);
     } else if (strcmp(name, "origin") == 0 || strcmp(name, "sec-fetch-site") == 0) {
         call->is_from_page = true;
     } else {
@@ -76,6 +85,7 @@ static bool authenticate(struct call *call, struct status *status)
     if (call->method != NULL && call->method->entry == ENTRY_FREE)
         return true;
     call->caller = callers_authenticate(call->service->callers, &call->credential, status);
+    call->trace.caller = call->caller;
     if (call->caller != NULL && call->is_from_page && !caller_has_key(call->caller))
         return FAIL(status, STATUS_PERMISSION_DENIED,
                     "blobd has no API keys, so it does not answer web pages");
@@ -115,7 +125,7 @@ static bool accept_data(struct call *call, const uint8_t *data, size_t size, str
     size_t length = wire_message_length(body->data);
     if (body->data[0] != 0)
         return FAIL(status, STATUS_UNIMPLEMENTED, "blobd does not take compressed requests");
-    if (call->caller == NULL && length > MAX_KEYLESS_REQUEST)
+    if ((call->caller == NULL || call->method->converse != NULL) && length > MAX_SMALL_REQUEST)
         return FAIL(status, STATUS_RESOURCE_EXHAUSTED, "the request is too large for this method");
     if (length > call->service->limits.request_size)
         return FAIL(status, STATUS_RESOURCE_EXHAUSTED,
@@ -124,13 +134,6 @@ static bool accept_data(struct call *call, const uint8_t *data, size_t size, str
     if (size > WIRE_PREFIX_SIZE + length - body->size)
         return FAIL(status, STATUS_INVALID_ARGUMENT, "the call takes one request, and got more");
     return quota_append(&call->charge, body, data, size, WIRE_PREFIX_SIZE + length, status);
-}
-
-void request_data(struct call *call, const uint8_t *data, size_t size)
-{
-    struct status status;
-    if (call->state == REPLY_NOT_STARTED && !accept_data(call, data, size, &status))
-        call_fail(call, &status);
 }
 
 struct decoding {
@@ -171,6 +174,61 @@ static bool decode(struct call *call, struct status *status)
     return call->request != NULL;
 }
 
+/* How many more bytes make the prefix whole, or after that the message. */
+static size_t bytes_missing(const struct buffer *body)
+{
+    if (body->size < WIRE_PREFIX_SIZE)
+        return WIRE_PREFIX_SIZE - body->size;
+    return WIRE_PREFIX_SIZE + (size_t)wire_message_length(body->data) - body->size;
+}
+
+/* Between its messages, a conversation pays for nothing but its reply. */
+static bool answer_message(struct call *call, struct status *status)
+{
+    struct buffer *reply = &call->pending;
+    if (!caller_check_valid(call->caller, status) || !decode(call, status))
+        return false;
+    if (call->pending_sent == reply->size)
+        reply->size = call->pending_sent = 0;
+    if (reply->size > MAX_UNREAD_ANSWERS)
+        return FAIL(status, STATUS_RESOURCE_EXHAUSTED, "too many answers have not been read");
+    call->method->converse(call->request, reply);
+    protobuf_c_message_free_unpacked(call->request, NULL);
+    call->request = NULL;
+    quota_refund(&call->charge, call->charge.bytes);
+    call_wake(call);
+    return quota_charge(&call->charge, reply->capacity, status);
+}
+
+static bool converse(struct call *call, const uint8_t *data, size_t size, struct status *status)
+{
+    while (size > 0) {
+        size_t part = min_u64(size, bytes_missing(&call->body));
+        if (!accept_data(call, data, part, status) ||
+            (bytes_missing(&call->body) == 0 && !answer_message(call, status)))
+            return false;
+        data += part;
+        size -= part;
+    }
+    return true;
+}
+
+/* A call without a method has been refused, so its reply has ended. */
+static bool takes_input(const struct call *call)
+{
+    return call->state == REPLY_NOT_STARTED ||
+           (call->state == REPLY_STREAMING && call->method->converse != NULL);
+}
+
+void request_data(struct call *call, const uint8_t *data, size_t size)
+{
+    struct status status;
+    trace_add_bytes(&call->trace, size);
+    if (takes_input(call) &&
+        !(call->method->converse != NULL ? converse : accept_data)(call, data, size, &status))
+        call_fail(call, &status);
+}
+
 static void back_on_loop(struct task *task)
 {
     struct call *call = CONTAINER_OF(task, struct call, task);
@@ -199,8 +257,10 @@ static void work(struct task *task)
 {
     struct call *call = CONTAINER_OF(task, struct call, task);
     struct status status;
+    log_set_request_id(call->trace.id);
     if (!decode(call, &status) || (call->method->answer != NULL && !answer(call, &status)))
         *call->failure = status;
+    log_set_request_id(NULL);
     task->run = back_on_loop;
     loop_post(call->loop, task);
 }
@@ -233,10 +293,11 @@ void request_ended(struct call *call)
 {
     const struct buffer *body = &call->body;
     call->has_whole_request = true;
-    if (call->state != REPLY_NOT_STARTED)
+    if (!takes_input(call))
         return;
-    if (body->size < WIRE_PREFIX_SIZE ||
-        body->size < WIRE_PREFIX_SIZE + (size_t)wire_message_length(body->data))
+    if (call->method->converse != NULL && body->size == 0)
+        call_succeed(call);
+    else if (bytes_missing(body) > 0)
         REFUSE(call, STATUS_INVALID_ARGUMENT, "the request ended before its message did");
     else if (call->method->entry != ENTRY_KEY_AND_TURN ||
              caller_admit(call->caller, &call->ticket, on_turn))

@@ -1,13 +1,27 @@
-/* GetStatus and grpc.health.v1. They answer on the loop, so they work while storage hangs. */
+/* GetStatus. It answers on the loop, so it works while storage hangs. */
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/metrics.h"
-#include "health/health.pb-c.h"
 #include "rpc/methods.h"
 #include "rpc/wire.h"
+#include "service/traffic.h"
 
-enum { HEALTH_SERVING = 1, HEALTH_SERVICE_UNKNOWN = 3 };
+/* The messages borrow from `list`, and one free() ends them. */
+static Blobd__V1__Activity **list_busiest(struct call *call, enum busy_kind kind, uint64_t now,
+                                          struct busy_list *list, size_t *count)
+{
+    traffic_busiest(call_service(call)->traffic, call_caller(call), kind, now, list);
+    Blobd__V1__Activity **messages = new_messages(&blobd__v1__activity__descriptor, list->count);
+    for (size_t i = 0; i < list->count; i++) {
+        messages[i]->group = drop_cut_character(list->entries[i].group);
+        messages[i]->name = drop_cut_character(list->entries[i].name);
+        messages[i]->requests = list->entries[i].requests;
+        messages[i]->bytes = list->entries[i].bytes;
+    }
+    *count = list->count;
+    return messages;
+}
 
 static void get_status(struct call *call, const ProtobufCMessage *request)
 {
@@ -23,56 +37,29 @@ static void get_status(struct call *call, const ProtobufCMessage *request)
     response.n_databases = databases.count;
 
     service_publish_metrics(service);
-    response.n_metrics = service_may_see_metrics(call_caller(call)) ? METRIC_COUNT : 0;
+    struct status denial;
+    response.n_metrics = service_check_metrics(call_caller(call), &denial) ? METRIC_COUNT : 0;
     response.metrics = new_messages(&blobd__v1__metric__descriptor, response.n_metrics);
     for (size_t i = 0; i < response.n_metrics; i++) {
         response.metrics[i]->name = (char *)metric_name((enum metric)i);
         response.metrics[i]->value = metric_get((enum metric)i);
     }
+
+    uint64_t now = clock_now();
+    struct busy_list tables, clients;
+    response.recent_micros = traffic_recent_span(service->traffic, now);
+    response.busiest_tables =
+        list_busiest(call, BUSY_TABLES, now, &tables, &response.n_busiest_tables);
+    response.busiest_clients =
+        list_busiest(call, BUSY_CLIENTS, now, &clients, &response.n_busiest_clients);
     wire_append_message(call_reply(call), &response.base);
     name_list_clear(&databases);
     free(response.metrics);
+    free(response.busiest_tables);
+    free(response.busiest_clients);
     call_succeed(call);
-}
-
-/* False if the service is unknown. */
-static bool send_health(struct call *call, const ProtobufCMessage *request)
-{
-    const char *name =
-        ((const Grpc__Health__V1__HealthCheckRequest *)(const void *)request)->service;
-    bool known = name[0] == '\0' || strcmp(name, BLOB_SERVICE) == 0;
-    Grpc__Health__V1__HealthCheckResponse response = GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__INIT;
-    response.status = known ? HEALTH_SERVING : HEALTH_SERVICE_UNKNOWN;
-    wire_append_message(call_reply(call), &response.base);
-    return known;
-}
-
-static void check_health(struct call *call, const ProtobufCMessage *request)
-{
-    struct status status;
-    if (send_health(call, request)) {
-        call_succeed(call);
-    } else {
-        status_set(&status, STATUS_NOT_FOUND, "blobd has no service of that name");
-        call_fail(call, &status);
-    }
-}
-
-/* The health never changes while the daemon listens, so the call just stays open. */
-static void watch_health(struct call *call, const ProtobufCMessage *request)
-{
-    send_health(call, request);
-    call_wake(call);
 }
 
 const struct rpc_method get_status_method = {"/" BLOB_SERVICE "/GetStatus",
                                              &blobd__v1__get_status_request__descriptor,
                                              .start = get_status, .entry = ENTRY_KEY_ONLY};
-
-const struct rpc_method health_check_method = {"/grpc.health.v1.Health/Check",
-                                               &grpc__health__v1__health_check_request__descriptor,
-                                               .start = check_health, .entry = ENTRY_FREE};
-
-const struct rpc_method health_watch_method = {"/grpc.health.v1.Health/Watch",
-                                               &grpc__health__v1__health_check_request__descriptor,
-                                               .start = watch_health, .entry = ENTRY_FREE};

@@ -54,6 +54,7 @@ struct call {
     struct quota_charge charge;
     struct ticket ticket;
     struct event *deadline;
+    struct trace trace; /* until the call is over */
 
     /* The request. */
     const struct rpc_method *method;
@@ -92,7 +93,7 @@ struct call {
 
 struct wait bounds_awaited(void *state);
 void bounds_give_up(void *state, enum awaited what);
-void bounds_drain(void *session);
+void bounds_drain(void *state);
 /* For each frame that begins to arrive. */
 void bounds_count_frame(struct session *session, const nghttp2_frame_hd *header);
 /* False if too many frames wait to be sent, and the connection must close. */

@@ -64,6 +64,12 @@ void sched_publish_metrics(struct sched *sched)
     metric_set(METRIC_IO_MEMORY_LIMIT, sched->budget.limit);
     metric_set(METRIC_IO_MEMORY_USED, sched->budget.used);
     metric_set(METRIC_IO_MEMORY_PEAK, sched->budget.peak);
+    size_t waiters = 0;
+    LIST_EACH (link, &sched->budget.starved)
+        waiters++;
+    metric_set(METRIC_IO_MEMORY_WAITERS, waiters);
+    metric_set(METRIC_FETCHES_RUNNING, sched->fetches);
+    metric_set(METRIC_READERS, sched->readers);
     metric_set(METRIC_CACHE_MEMORY_LIMIT, sched->options.cache_memory);
     metric_set(METRIC_CACHE_MEMORY_USED, policy_used(&sched->cache));
     metric_set(METRIC_CACHE_DISK_PENDING, sched->disk_write_backlog);

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/log.h"
+#include "base/metrics.h"
 #include "service/service.h"
 
 struct imports {
@@ -44,6 +45,7 @@ static void unlink_locked(struct slot *slot)
 {
     list_remove(&slot->link);
     slot->imports->count--;
+    metric_subtract(METRIC_IMPORTS, 1);
 }
 
 static void discard(struct slot *slot)
@@ -111,6 +113,7 @@ static struct slot *add_slot(struct imports *imports, const struct caller *calle
     if (has_room) {
         list_append(&imports->slots, &slot->link);
         imports->count++;
+        metric_add(METRIC_IMPORTS, 1);
     }
     pthread_mutex_unlock(&imports->lock);
     if (has_room)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/metrics.h"
 #include "base/text.h"
 #include "sched/sched.h"
@@ -145,14 +146,15 @@ void service_list_databases(struct service *service, const struct caller *caller
     }
 }
 
-bool service_may_see_metrics(const struct caller *caller)
+bool service_check_metrics(const struct caller *caller, struct status *status)
 {
-    return caller_may(caller, RIGHT_ADMIN, NULL, NULL);
+    return caller_check(caller, RIGHT_ADMIN, NULL, NULL, status);
 }
 
 void service_publish_metrics(struct service *service)
 {
     sched_publish_metrics(service->env.sched);
+    metric_set(METRIC_UPTIME, (clock_now() - service->started_at) / SECOND);
     metric_set(METRIC_UPLOAD_SPILL_USED, service->uploads->space.used);
     metric_set(METRIC_REQUEST_MEMORY_USED, service->request_memory.used);
 }

@@ -6,6 +6,7 @@
 #include "read/warm.h"
 #include "service/caller.h"
 #include "service/query.h"
+#include "service/trace.h"
 #include "service/uploads.h"
 
 /* A reload changes these while calls run. */
@@ -25,9 +26,11 @@ struct service {
     struct journal *journal;
     struct jobs *jobs;
     struct uploads *uploads;
+    struct traffic *traffic;
     struct service_limits limits;
     struct quota request_memory;
     uint64_t started_at;
+    atomic_bool is_stopping; /* and so not ready */
 };
 
 /* Any thread. */
@@ -75,6 +78,6 @@ void service_list_databases(struct service *service, const struct caller *caller
                             struct name_list *names);
 
 /* The metrics tell of everyone's work, so they are for an admin of everything. */
-bool service_may_see_metrics(const struct caller *caller);
+bool service_check_metrics(const struct caller *caller, struct status *status);
 /* Brings the levels in base/metrics.h up to date. Any thread. */
 void service_publish_metrics(struct service *service);

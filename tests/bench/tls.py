@@ -35,7 +35,7 @@ def measure(
 
 
 def compare(daemon: TlsDaemon) -> None:
-    plain_address = re.search(r"listening on (\S+:\d+) for gRPC\n", daemon.log)[1]
+    plain_address = re.search(r"listening on (\S+:\d+) for gRPC\"", daemon.log)[1]
     reads = reader(blobd.connect(plain_address)), reader(daemon.client())
     for (name, size), in_flight in itertools.product(SIZES.items(), (1, 4)):
         batches = data.VIDEOS.batches(2000, size, seed=1)

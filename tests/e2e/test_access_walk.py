@@ -22,6 +22,7 @@ from tests.support.raw_http import request
 BLOB = "/blobd.v1.BlobService/"
 FLIGHT = "/arrow.flight.protocol.FlightService/"
 HEALTH = "/grpc.health.v1.Health/"
+REFLECTION = "/grpc.reflection.{}.ServerReflection/ServerReflectionInfo"
 CANARY = "canary"  # in the name of each table that the stranger may not know of
 
 
@@ -88,6 +89,9 @@ def of_upload(site, table):
 
 
 ROUTE_CASES = {
+    "healthz": route("none"),
+    "readyz": route("none"),
+    "metrics": route("everything"),
     "v1/table": route("any"),
     "v1/namespace/*/table/list": route("any"),
     "v1/namespace/*/list": route("any"),
@@ -162,6 +166,8 @@ FLIGHT_INFO = [
 RPC_CASES = {
     HEALTH + "Check": [],
     HEALTH + "Watch": [],
+    REFLECTION.format("v1"): [Case("any", lambda site, table: nested(7, value=b"*"))],
+    REFLECTION.format("v1alpha"): [Case("any", lambda site, table: nested(7, value=b"*"))],
     BLOB + "GetStatus": [Case("any", lambda site, table: b"")],
     BLOB + "ListTables": [Case("any", lambda site, table: b"")],
     BLOB + "DescribeTable": [of_table("read", pb.DescribeTableRequest)],
@@ -242,6 +248,7 @@ def site(tmp_path_factory):
         write=f"write:main/{CANARY}*",
         peer=f"write:main/{CANARY}*",
         admin="admin:main/*",
+        everything="admin:*/*",
     )
     with (
         Daemon(tmp_path_factory.mktemp("tables"), "--keys-file", keys.path) as daemon,
@@ -255,6 +262,9 @@ def walk(site, case, prepare):
     table = site.table_for(case)
     send = prepare(table)
     before = site.files(table)
+    if case.right == "none":
+        assert send({})[0] == send({"x-api-key": "wrong"})[0] == "OK"
+        return
     for headers in {}, {"x-api-key": "blobd_" + "0" * 64}, {"authorization": "Bearer x"}:
         assert send(headers)[0] == "UNAUTHENTICATED"
 
@@ -271,7 +281,7 @@ def walk(site, case, prepare):
         assert send(site.keys.header("peer")) == (code, text)
     else:
         assert code == "PERMISSION_DENIED" and text.replace(table, absent) == other_text
-    weaker = {"write": "read", "admin": "write"}.get(case.right)
+    weaker = {"write": "read", "admin": "write", "everything": "admin"}.get(case.right)
     assert weaker is None or send(site.keys.header(weaker))[0] == "PERMISSION_DENIED"
     assert site.files(table) == before
 

@@ -139,7 +139,7 @@ def test_clients_that_never_read(limited):
         shut.call(READ_LARGE)
         wait_until(lambda: daemon.metrics()["client_timeouts_total"] >= before + 3, "all time out")
         wait_for_no_calls(daemon)
-        assert f"dropping 127.0.0.1:{http.socket.getsockname()[1]}, which has read" in daemon.log
+        daemon.logs(f"dropping 127.0.0.1:{http.socket.getsockname()[1]}, which has read")
         with pytest.raises(ConnectionError):
             [http.reply() for _ in range(4)]
         shut.receive_until(HEADERS, END_STREAM)
@@ -238,7 +238,7 @@ def test_a_client_that_asks_on_and_reads_nothing(limited):
         for first in range(3, 2_000_000, 2000):
             streams = range(first, first + 2000, 2)
             connection.socket.sendall(b"".join(frame(HEADERS, 5, n, b"\x83") for n in streams))
-    assert "keeps sending and reads no answer" in daemon.log
+    daemon.logs("keeps sending and reads no answer")
 
 
 def test_keepalive_is_armed(limited):

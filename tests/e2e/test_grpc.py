@@ -190,7 +190,7 @@ def test_a_stalled_client_cannot_keep_request_memory_from_others(site, window):
         wait_until(lambda: daemon.metrics()["bytes_served_total"], "the reply has begun")
         table = blobd.connect(daemon.address).open_table("t")
         assert table.fetch_blobs("data", [0] * 20_000).to_pylist() == site.blobs["t"][:1] * 20_000
-        assert "dropping a stalled client" in daemon.log
+        daemon.logs("dropping a stalled client")
 
 
 def test_a_deadline_ends_the_call_of_a_client_that_reads_nothing(daemon):

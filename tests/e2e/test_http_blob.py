@@ -178,7 +178,7 @@ def test_a_fault_has_a_status_before_the_first_byte_and_breaks_the_reply_after(m
         assert head.status == 200
         with pytest.raises(ConnectionError):
             connection.body(head)
-        assert "broke off an HTTP reply" in daemon.log
+        daemon.logs("broke off an HTTP reply")
 
 
 def test_a_file_that_is_cut_while_it_is_sent_never_looks_whole(tmp_path):

@@ -185,4 +185,4 @@ def test_a_stalled_client_gives_way_to_a_waiting_one(root):
         assert request(daemon, "POST", "/v1/table/many/count_rows/").json() == 20_000
         with pytest.raises(ConnectionError):
             stalled.body(head)
-        assert "limits.query_stall_ms" in daemon.log
+        daemon.logs("limits.query_stall_ms")

@@ -123,7 +123,7 @@ def test_blobctl_by_option_and_by_environment(daemon, monkeypatch):
 
 
 def test_plain_listeners_beside_those_with_tls(daemon):
-    plain = re.search(r"listening on (127\.0\.0\.2:\d+) for gRPC\n", daemon.log)[1]
+    plain = re.search(r"listening on (127\.0\.0\.2:\d+) for gRPC\"", daemon.log)[1]
     assert read_all(blobd.connect(plain)) == BLOBS
     assert read_all(blobd.connect(daemon.unix_address)) == BLOBS
 
@@ -247,7 +247,7 @@ def test_client_certificates(mutual, identity, authority, intermediate, stranger
         with pytest.raises(blobd.UnauthenticatedError, match=f"refused the client.*{reason}"):
             connect(own)
     assert curl("--cacert", mutual.ca, mutual.https_url + LARGE_PATH).returncode != 0
-    assert re.search(r"handshake with 127\.0\.0\.1:\d+ failed: peer did not return", mutual.log)
+    mutual.logs(r"handshake with 127\.0\.0\.1:\d+ failed: peer did not return")
 
 
 def test_a_refusal_after_connecting_is_not_retried(root, authority, identity, stranger):
@@ -453,7 +453,7 @@ def test_unfinished_handshakes_time_out_and_do_not_hold_up_a_stop(root, authorit
                 trickle.sendall(b"\1")
                 time.sleep(0.01)
         assert time.monotonic() - start >= 0.2
-        assert "longer than limits.handshake_timeout_ms" in daemon.log
+        daemon.logs("longer than limits.handshake_timeout_ms")
         daemon.reload({"tls": identity.settings()})
         for _ in range(50):
             begin()

@@ -13,6 +13,9 @@ from pathlib import Path
 
 from tests.support import BUILD
 
+# Many tests leave a stalled client behind.
+QUICK_STOP = {"shutdown": {"timeout_ms": 20}}
+
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float = 30) -> None:
     deadline = time.monotonic() + seconds
@@ -46,7 +49,7 @@ class Daemon:
         self.unix_address = f"unix:{scratch}/rpc.sock"
         self._log = scratch / "log"
         self.config_file = scratch / "config.json"
-        self.config_file.write_text(json.dumps(config or {}))
+        self.config_file.write_text(json.dumps(QUICK_STOP | (config or {})))
         program = BUILD / "blobd"
         if user is not None:
             # The build directory may be closed to that user.
@@ -72,10 +75,16 @@ class Daemon:
     def log(self) -> str:
         return self._log.read_text(errors="replace")
 
+    def logs(self, pattern: str) -> str:
+        """Waits for a line that matches, and returns it. A thread of its own writes the log."""
+        line = re.compile(f".*{pattern}.*\n")
+        wait_until(lambda: line.search(self.log), f"blobd logs {pattern}")
+        return line.search(self.log)[0]
+
     def reload(self, config: dict | None = None) -> str:
         """Sends SIGHUP, after replacing the file if `config` is given. Returns what was logged."""
         if config is not None:
-            self._log.with_name("config.json").write_text(json.dumps(config))
+            self._log.with_name("config.json").write_text(json.dumps(QUICK_STOP | config))
         start = len(self.log)
         self.process.send_signal(signal.SIGHUP)
         last_line = re.compile(r"(reloaded the settings|cannot reload).*\n")

@@ -1,6 +1,7 @@
 """Programs and packages that tests install for themselves, once, under the build directory."""
 
 import fcntl
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,3 +20,14 @@ def install(result: Path, *commands: list[str | Path]) -> Path:
             for command in commands:
                 subprocess.run(command, check=True, stdout=sys.__stderr__)
     return result
+
+
+def conda_program(name: str, package: str) -> Path:
+    """A program from PATH, or else from that package of conda-forge."""
+    if found := shutil.which(name):
+        return Path(found)
+    result = TOOLS / package / "bin" / name
+    if not result.exists() and not shutil.which("micromamba"):
+        raise RuntimeError(f"this test needs {name}: put it or micromamba on PATH")
+    create = ["micromamba", "create", "-qy", "-p", TOOLS / package, "-c", "conda-forge", package]
+    return install(result, create)

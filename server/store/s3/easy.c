@@ -15,10 +15,8 @@ struct trust {
 
 void *allocated(void *pointer)
 {
-    if (pointer == NULL) {
-        log_error("out of memory");
-        abort();
-    }
+    if (pointer == NULL)
+        log_fatal("out of memory");
     return pointer;
 }
 

@@ -37,8 +37,13 @@ static void finish(struct s3_request *request)
     stop_work(request);
     list_remove(&request->in_lane);
     event_free(request->timer);
-    if (request->status->code != STATUS_OK)
+    enum status_code code = request->status->code;
+    if (code != STATUS_OK)
         status_prefix(request->status, "%s", request->location);
+    /* That an object is missing, or is there already, is an answer. */
+    if (code != STATUS_OK && code != STATUS_NOT_FOUND && code != STATUS_ALREADY_EXISTS &&
+        request->state != S3_CANCELLED)
+        metric_add(METRIC_S3_ERRORS, 1);
     request->done(request);
 }
 

@@ -23,7 +23,8 @@ bool storage_put_own(struct storage *storage, const char *location, struct slice
 bool storage_put(struct storage *storage, const char *location, struct slice content,
                  struct status *status);
 
-/* What is not there counts as removed. Neither follows a link. */
+/* What is not there counts as removed. Neither follows a link. A tree's unfinished uploads
+ * are aborted. */
 bool storage_remove(struct storage *storage, const char *location, struct status *status);
 bool storage_remove_tree(struct storage *storage, const char *directory, struct status *status);
 /* Removes each object and tree beside `start` whose location starts with that text, and aborts the

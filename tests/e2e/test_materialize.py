@@ -15,6 +15,7 @@ from tests.support.grpc_stubs import pb
 from tests.support.jobs import Jobs
 from tests.support.lance_tables import blob_field, payloads, rows
 from tests.support.proxy import Fault, Proxy
+from tests.support.raw_http import request
 from tests.support.site import KIB, MIB
 
 INLINE, PACKED, DEDICATED = range(3)
@@ -457,6 +458,16 @@ def test_cancelling_does_not_wait_for_a_stalled_part(world, large):
     job, target = stall_an_upload(world, large[1]["main"])
     world.jobs.cancel(job)
     wait_until(lambda: world.sizes(target) == {}, "the job's files are gone")
+    assert world.jobs.wait(job).state == pb.JOB_STATE_CANCELLED
+    assert world.open_uploads() == []
+
+
+def test_dropping_a_table_aborts_the_uploads_into_it(world, large):
+    job, target = stall_an_upload(world, large[1]["main"])
+    database, name = target.split(".")
+    headers = {"x-lancedb-database": database}
+    assert request(world.daemon, "POST", f"/v1/table/{name}/drop", headers=headers).status == 200
+    world.jobs.cancel(job)
     assert world.jobs.wait(job).state == pb.JOB_STATE_CANCELLED
     assert world.open_uploads() == []
 

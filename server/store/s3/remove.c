@@ -156,13 +156,14 @@ static char *location_of_key(const char *in_bucket, const char *key)
 }
 
 static bool remove_page(struct store *store, const char *location, const struct s3_page *page,
-                        bool abort_uploads, struct status *status)
+                        struct status *status)
 {
     bool ok = true;
     /* An empty object marks the key of an unfinished upload (upload.c), so it goes last. */
-    for (size_t i = 0; ok && abort_uploads && i < page->count; i++) {
+    for (size_t i = 0; ok && i < page->count; i++) {
         char *object = location_of_key(location, page->entries[i].key);
-        ok = page->entries[i].identity.size > 0 || s3_abort_uploads(store, object, "", status);
+        ok = page->entries[i].identity.size > 0 || text_ends_with(object, "/") ||
+             s3_abort_uploads(store, object, "", status);
         free(object);
     }
     if (!ok || delete_at_once(store, location, page))
@@ -188,7 +189,7 @@ bool s3_remove(struct store *store, const char *location, enum removal removal,
     bool ok;
     do
         ok = s3_turn_page(s3_client_of(store), location, prefix, true, &page, status) &&
-             remove_page(store, location, &page, removal == REMOVE_STARTING, status);
+             remove_page(store, location, &page, status);
     while (ok && page.next_token != NULL);
     s3_page_clear(&page);
     free(prefix);

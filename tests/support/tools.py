@@ -31,3 +31,14 @@ def conda_program(name: str, package: str) -> Path:
         raise RuntimeError(f"this test needs {name}: put it or micromamba on PATH")
     create = ["micromamba", "create", "-qy", "-p", TOOLS / package, "-c", "conda-forge", package]
     return install(result, create)
+
+
+def debian_program(name: str, package: str) -> Path:
+    """A program from PATH, or else unpacked from a package whose service is not wanted."""
+    if found := shutil.which(name):
+        return Path(found)
+    home = TOOLS / package
+    script = """mkdir -p "$1" && cd "$1" &&
+        { apt-get download -qq "$2" || { apt-get update -qq && apt-get download -qq "$2"; }; } &&
+        dpkg -x *.deb . && rm *.deb"""
+    return install(home / "usr/bin" / name, ["sh", "-c", script, "sh", home, package])

@@ -9,7 +9,8 @@ LIBBLOBD_OBJECTS := $(call objects_of,$(LIBBLOBD_SOURCES)) \
 
 BLOBCTL_LIBS = $(LIBBLOBD_LIBS) $(shell pkg-config --libs jansson libutf8proc)
 BLOBCTL_OBJECTS := $(call objects_of,$(filter-out %/main.c,$(wildcard client/blobctl/*.c)) \
-	$(addprefix server/base/,alloc.c bytes.c json_file.c key_file.c scope.c status.c text.c))
+	$(addprefix server/base/,alloc.c bytes.c json_file.c key_file.c nearest.c scope.c status.c \
+		text.c))
 
 all: $(BUILD)/libblobd.so $(BUILD)/blobctl
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "command.h"
 #include "key_store.h"
@@ -57,8 +58,15 @@ static void check_new_key(const struct invocation *invocation)
     if (!key_check_name(invocation->operands[1], &status))
         usage_error(invocation->command, "%s", status.message);
     for (size_t i = 2; i < invocation->operand_count; i++) {
+        /* These would parse, and make a key that opens nothing. */
+        const char *text = invocation->operands[i];
+        if (strchr(text, ',') != NULL || strchr(text, ':') != strrchr(text, ':'))
+            usage_error(invocation->command, "'%s': give each scope as an argument of its own",
+                        text);
+        if (text_ends_with(text, ".lance"))
+            usage_error(invocation->command, "'%s': leave .lance out of a table's name", text);
         struct scope scope;
-        if (!scope_parse(invocation->operands[i], &scope, &status))
+        if (!scope_parse(text, &scope, &status))
             usage_error(invocation->command, "%s", status.message);
         scope_clear(&scope);
     }

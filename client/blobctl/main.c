@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/nearest.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "command.h"
 #include "credentials.h"
@@ -93,10 +95,14 @@ static void print_help(const struct command *command)
 
 static const struct command *find_command(const char *name)
 {
+    struct nearest nearest = {0};
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
         if (strcmp(COMMANDS[i]->name, name) == 0)
             return COMMANDS[i];
+        nearest_offer(&nearest, name, COMMANDS[i]->name, COMMANDS[i]->name);
     }
+    if (nearest.answer[0] != '\0')
+        usage_error(NULL, "unknown command \"%s\"; did you mean %s?", name, nearest.answer);
     usage_error(NULL, "unknown command \"%s\"", name);
 }
 
@@ -141,7 +147,8 @@ static void take_operand(struct invocation *invocation, const char *word)
     else if (command == NULL)
         invocation->command = find_command(word);
     else if (invocation->operand_count == command->max_operands)
-        usage_error(command, "unexpected argument \"%s\"", word);
+        usage_error(command, "unexpected argument \"%s\"%s", word,
+                    command == &SQL_COMMAND ? "; put the whole statement in quotes" : "");
     else
         invocation->operands[invocation->operand_count++] = word;
 }
@@ -214,6 +221,37 @@ static void make_client(struct invocation *invocation)
                                     argument_duration(command, "--retry-time", retry_time, true));
 }
 
+/* A table's own name may hold a dot, but "t.lance" and SQL's "db.t" are far likelier to be slips,
+ * which an import would turn into tables. With --database, a name is taken as it is. */
+static enum exit_status check_table_name(const struct invocation *invocation)
+{
+    const struct command *command = invocation->command;
+    const char *name = invocation->table.name;
+    if (!text_starts_with(command->synopsis, "TABLE") || invocation->table.database != NULL ||
+        strchr(name, '.') == NULL || strchr(name, '/') != NULL)
+        return EXIT_DONE;
+    static const char OTHERWISE[] = "or give --database main if that is its whole name";
+    if (text_ends_with(name, ".lance"))
+        usage_error(command, "\"%s\": leave .lance out of a table's name, %s", name, OTHERWISE);
+
+    blobd_error error;
+    blobd_status *status = blobd_client_connect(invocation->client, &error)
+                               ? blobd_get_status(invocation->client, &error)
+                               : NULL;
+    if (status == NULL)
+        return fail(&error);
+    size_t length = strcspn(name, ".");
+    bool is_qualified = false;
+    for (size_t i = 0; i < status->database_count; i++)
+        is_qualified |= strlen(status->databases[i]) == length &&
+                        memcmp(status->databases[i], name, length) == 0;
+    blobd_free(status);
+    if (is_qualified)
+        usage_error(command, "\"%s\": outside SQL, write --database %.*s %s, %s", name, (int)length,
+                    name, name + length + 1, OTHERWISE);
+    return EXIT_DONE;
+}
+
 static enum exit_status run(char **words)
 {
     /* Static, so that the client is still reachable if a usage error exits. */
@@ -237,7 +275,9 @@ static enum exit_status run(char **words)
         return command->run(&invocation);
     name_table(&invocation);
     make_client(&invocation);
-    enum exit_status status = command->run(&invocation);
+    enum exit_status status = check_table_name(&invocation);
+    if (status == EXIT_DONE)
+        status = command->run(&invocation);
     blobd_client_free(invocation.client);
     return status;
 }

@@ -55,6 +55,17 @@ static void describe(const struct meter *meter, uint64_t now, char line[LINE_SIZ
                  duration_text(seconds * (1 - done) / gained).text);
 }
 
+/* Until the rest fits, since half a figure could be misread. Two spaces stand between figures. */
+static void drop_last_figures(char *figures, size_t columns)
+{
+    if (strlen(figures) <= columns)
+        return;
+    size_t size = columns;
+    while (size > 0 && strncmp(figures + size, "  ", 2) != 0)
+        size--;
+    figures[size] = '\0';
+}
+
 static void draw(struct meter *meter, uint64_t now)
 {
     /* A line that wrapped could not be drawn over. */
@@ -64,6 +75,7 @@ static void draw(struct meter *meter, uint64_t now)
 
     char figures[LINE_SIZE];
     describe(meter, now, figures);
+    drop_last_figures(figures, columns);
     char line[MAX_BAR_WIDTH + LINE_SIZE + 4] = "";
     size_t taken = strlen(figures) + strlen("[] ");
     size_t size = 0;

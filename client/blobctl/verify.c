@@ -24,6 +24,8 @@ static json_t *json_of_optional(const char *text)
 
 static void print_finding(const blobd_finding *finding, bool json)
 {
+    /* Of a missing object, the message only says again that it is not there. */
+    const char *cause = finding->kind == BLOBD_FOUND_MISSING ? "" : finding->message;
     if (json)
         say_json(json_pack("{ss so so so so so sb so}", "finding", kind_name(finding->kind),
                            "column", json_of_text(finding->column), "row_id",
@@ -37,8 +39,7 @@ static void print_finding(const blobd_finding *finding, bool json)
     else
         say("%-10s  %s, row %" PRIu64 ": %s at %" PRIu64 " of %s%s%s", kind_name(finding->kind),
             finding->column, finding->row_id, count_text(finding->size, "bytes").text,
-            finding->position, finding->uri, finding->message[0] != '\0' ? ": " : "",
-            finding->message);
+            finding->position, finding->uri, cause[0] != '\0' ? ": " : "", cause);
 }
 
 static bool on_report(void *context, const blobd_verification *report)

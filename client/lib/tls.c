@@ -137,12 +137,17 @@ void tls_free(struct tls *tls)
 static void explain_distrust(const struct tls *tls, long verdict, blobd_error *error)
 {
     const char *address = tls->address->text;
+    bool lacks_authority = verdict == X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT ||
+                           verdict == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN ||
+                           verdict == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY;
     if (verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH)
         error_set(error, BLOBD_UNAUTHENTICATED, "the certificate of %s is not for %s", address,
                   tls->server_name);
     else
-        error_set(error, BLOBD_UNAUTHENTICATED, "the certificate of %s is not trusted: %s", address,
-                  X509_verify_cert_error_string(verdict));
+        error_set(error, BLOBD_UNAUTHENTICATED, "the certificate of %s is not trusted: %s%s",
+                  address, X509_verify_cert_error_string(verdict),
+                  lacks_authority ? "; give its authority's PEM file as the CA (--tls-ca, tls_ca)"
+                                  : "");
 }
 
 static void explain_failure(const struct tls *tls, blobd_error *error)

@@ -26,6 +26,7 @@ const char USAGE[] =
     "  -h, --help             print this and exit\n"
     "\n"
     "A SIZE looks like 512MiB, 4GiB or 0. S3 settings also come from the usual AWS_* variables.\n"
+    "TLS, more databases, allowed_prefixes and limits are settings of the --config file.\n"
     "An address beyond loopback needs keys and TLS. SIGHUP reloads keys, certificates and "
     "limits.\n";
 

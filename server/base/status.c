@@ -14,6 +14,15 @@ void status_set(struct status *status, enum status_code code, const char *format
     va_end(arguments);
 }
 
+void status_append(struct status *status, const char *format, ...)
+{
+    size_t used = strlen(status->message);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(status->message + used, sizeof status->message - used, format, arguments);
+    va_end(arguments);
+}
+
 void status_prefix(struct status *status, const char *format, ...)
 {
     /* The context gets less than half of the room, so that the cause survives a long name. */

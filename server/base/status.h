@@ -45,6 +45,10 @@ struct status {
 __attribute__((format(printf, 3, 4))) void status_set(struct status *status, enum status_code code,
                                                       const char *format, ...);
 
+/* Adds to the end of the message. */
+__attribute__((format(printf, 2, 3))) void status_append(struct status *status, const char *format,
+                                                         ...);
+
 /* Puts "<context>: " before the message. */
 __attribute__((format(printf, 2, 3))) void status_prefix(struct status *status, const char *format,
                                                          ...);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "lance/write/fields.h"
 #include "table/blob_reference.h"
 #include "table/snapshot.h"
 
@@ -123,6 +124,12 @@ struct table_target *job_plan_open_target(const struct job_plan *plan, struct st
                                             [STATEMENT_OVERWRITE] = WRITE_OVERWRITE,
                                             [STATEMENT_CREATE] = WRITE_CREATE,
                                             [STATEMENT_REPLACE] = WRITE_REPLACE};
+    bool makes_schema =
+        plan->names.kind == STATEMENT_CREATE || plan->names.kind == STATEMENT_REPLACE;
+    if (makes_schema && !lance_check_column_names(query_schema(plan->query)->type, status)) {
+        status_append(status, "; give the column another name with AS");
+        return NULL;
+    }
     return table_target_open(plan->jobs->catalog, plan->names.database, plan->names.table,
                              modes[plan->names.kind], query_schema(plan->query), status);
 }

@@ -166,10 +166,12 @@ const struct caller *callers_authenticate(struct callers *callers,
 {
     if (!callers_have_keys(callers))
         return caller_ref(callers->anyone);
-    const char *problem = "the API key is unknown or revoked";
+    const char *problem =
+        "the API key is unknown or revoked, or is new and blobd has not reloaded its keys";
     const struct caller *caller = NULL;
     if (!credential->is_present) {
-        problem = "this server needs an API key, as x-api-key or as a bearer token";
+        problem = "this server needs an API key, as x-api-key or as a bearer token; blobctl and "
+                  "the Python client take it from BLOBD_API_KEY";
     } else if (credential->is_ambiguous) {
         problem = "the request has two different API keys";
     } else {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/nearest.h"
 #include "lance/jsonb.h"
 #include "sql/conform_scalar.h"
 #include "sql/expr/types.h"
@@ -68,6 +69,9 @@ static bool refuse_types(const struct step *step, const struct arrow_type *from,
             "a URI";
     else if (type_is_instant(from) && type_is_instant(to))
         advice = "; only one of them has a time zone";
+    else if (arrow_is_text(from->kind) != arrow_is_text(to->kind) && from->child_count == 0 &&
+             to->child_count == 0)
+        advice = "; cast it first";
     return MISFIT(step, status, "%s does not fit the table's %s%s", arrow_type_name(from).text,
                   arrow_type_name(to).text, advice);
 }
@@ -92,12 +96,30 @@ static struct step *find_taker(struct step *step, size_t index, const char *name
     const struct arrow_field *field = name != NULL ? arrow_type_child(to, name) : NULL;
     if (field != NULL)
         return &step->children[field - to->children];
-    if (name == NULL)
+    if (name == NULL) {
         (void)MISFIT(step, status, "there are more columns than the table's %zu", to->child_count);
-    else
-        (void)MISFIT(step, status, "the table has no %s '%.200s'",
-                     step->parent == NULL ? "column" : "field", name);
+        return NULL;
+    }
+    (void)MISFIT(step, status, "the table has no %s '%.200s'",
+                 step->parent == NULL ? "column" : "field", name);
+    struct nearest nearest = {0};
+    for (size_t i = 0; i < to->child_count; i++)
+        nearest_offer(&nearest, name, to->children[i].name, to->children[i].name);
+    if (nearest.answer[0] != '\0')
+        status_append(status, "; did you mean '%s'?", nearest.answer);
     return NULL;
+}
+
+/* For a column that does not fit `step`, which its position led to, when its name leads elsewhere.
+ */
+static void explain_position(const struct step *step, const char *name, struct status *status)
+{
+    const struct arrow_field *namesake = arrow_type_child(step->parent->to->type, name);
+    if (namesake != NULL && namesake != step->to)
+        status_append(status,
+                      "; the query's '%.100s' goes there by position, unless columns are listed "
+                      "after the table",
+                      name);
 }
 
 /* NOLINTBEGIN(misc-no-recursion): types nest at most ARROW_MAX_DEPTH deep */
@@ -121,8 +143,11 @@ static bool plan_struct(struct step *step, const struct arrow_type *from, const 
         if (child->source != NO_SOURCE)
             return MISFIT(child, status, "it is given twice");
         child->source = i;
-        if (!plan(child, &from->children[i], status))
+        if (!plan(child, &from->children[i], status)) {
+            if (is_root && names == NULL)
+                explain_position(child, from->children[i].name, status);
             return false;
+        }
     }
     for (size_t i = 0; i < step->to->type->child_count; i++) {
         const struct step *child = &step->children[i];

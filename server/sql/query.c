@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "sql/parse/advice.h"
 #include "sql/parse/statement.h"
 #include "sql/rel/result.h"
 #include "sql/rel/spill.h"
@@ -138,7 +139,8 @@ static bool begin_statement(struct query *query, const char *sql, size_t size)
 static bool prepare_sql(struct query *query, const char *sql, size_t size)
 {
     struct planner *planner = &query->planner;
-    if (!begin_statement(query, sql, size))
+    if (!begin_statement(query, sql, size) ||
+        !sql_check_kind(planner->binder.source, &query->run.status))
         return false;
     if (sql_begins_write(planner->binder.source))
         return REJECT(&planner->binder, -1, "this statement writes, so submit it as a job");

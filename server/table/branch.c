@@ -40,8 +40,10 @@ bool name_check(enum name_kind kind, const char *name, struct status *status)
         return FAIL(status, STATUS_INVALID_ARGUMENT,
                     "a %s name has at most %d bytes, and this one has %zu", kinds[kind],
                     MAX_NAME_SIZE, strlen(name));
-    return name_is_valid(kind, name) || FAIL(status, STATUS_INVALID_ARGUMENT,
-                                             "'%.300s' is not a valid %s name", name, kinds[kind]);
+    bool is_path = kind == NAME_OF_TABLE && strchr(name, '/') != NULL;
+    return name_is_valid(kind, name) ||
+           FAIL(status, STATUS_INVALID_ARGUMENT, "'%.300s' is not a valid %s name%s", name,
+                kinds[kind], is_path ? "; table t is ROOT/t.lance, and goes by t alone" : "");
 }
 
 const struct database *database_find(const struct catalog *catalog, const char *name,

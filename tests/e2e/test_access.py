@@ -127,7 +127,9 @@ def test_the_key_is_checked_before_the_body(daemon):
         assert frame[1] & 1 and frame[2] == stream  # the reply has ended, and the request has not
 
 
-def test_lancedb_sends_its_key(daemon, keys):
+def test_lancedb_sends_its_key(daemon, keys, monkeypatch):
+    monkeypatch.setenv("BLOBD_API_KEY", keys["admin"])
+    assert blobd.lancedb.connect(host_override=daemon.http_url).open_table("secret").count_rows()
     db = blobd.lancedb.connect("db://main", api_key=keys["reader"], host_override=daemon.http_url)
     assert db.open_table("open_a").fetch_blob_ranges("blob", [(0, 0, 4)]).to_pylist() == [b"open"]
     with pytest.raises(Exception, match="lacks the scope read:main/secret"):

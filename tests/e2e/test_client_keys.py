@@ -39,7 +39,7 @@ def test_python_sends_the_given_key_or_the_environments(server, monkeypatch):
     read(blobd.connect(server.address))
     monkeypatch.setenv("BLOBD_API_KEY", "other")
     read(blobd.connect(server.address))
-    client = blobd.connect(server.address, api_key=KEY)
+    client = blobd.connect(server.address, api_key=f"{KEY}\n")
     read(pickle.loads(pickle.dumps(client)))
     assert server.keys == [None, "other", KEY]
     assert KEY not in repr(client) + repr(vars(client._channels))

@@ -243,5 +243,7 @@ def test_the_bar_has_a_rate_and_a_time_left_and_errors_are_escaped():
     with MockServer([]) as mock:
         mock.answers["WatchJob"] = reports
         status, shown = on_a_terminal(mock.address, "job", "watch", "j")
+        _, narrow = on_a_terminal(mock.address, "job", "watch", "j", columns=30)
+    assert "\r 50%  1/4 rows  2.0 MiB\x1b[K" in narrow
     assert re.search(r"#\.+\]  50%  1/4 rows  2.0 MiB  [\d.]+ \w+/s  [\d.]+ s left", shown)
     assert (status, "\x1b[2J" in shown, "lost (ABORTED)" in shown) == (1, False, True)

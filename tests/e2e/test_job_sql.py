@@ -353,6 +353,8 @@ INVALID, UNSUPPORTED = Code.INVALID_ARGUMENT, Code.UNIMPLEMENTED
         ("INSERT INTO a.b^.c SELECT 1", INVALID, "database.t"),
         ("INSERT INTO t ^(a, b) SELECT 1", INVALID, "2 columns are listed, but the query has 1"),
         ("INSERT INTO t (a ^b) SELECT 1", INVALID, "syntax error"),
+        ("CREATE TABLE my^-clips AS SELECT 1", INVALID, "a name with a dash"),
+        ("INSERT INTO ^'s3://b/t.lance' SELECT 1", INVALID, "not its path"),
         ("INSERT INTO t^", INVALID, "expected SELECT"),
         ("INSERT INTO é SELECT ^nope", INVALID, "nope"),
         ("CREATE TABLE ^IF NOT EXISTS t AS SELECT 1", UNSUPPORTED, "IF NOT EXISTS"),
@@ -377,6 +379,7 @@ def test_a_new_table_needs_names_that_lance_takes(shop):
     for columns, name in [("1 AS a, 2 AS a", "a"), ("_rowid", "_rowid"), ('1 AS "a.b"', "a.b")]:
         code, message = shop.refusal(f"CREATE TABLE never AS SELECT {columns} FROM zoo.v2")
         assert (code, f"'{name}'" in message) == (INVALID, True), message
+        assert message.endswith("another name with AS")
 
 
 def test_a_query_does_not_write(shop):
@@ -441,7 +444,9 @@ def strict(shop):
 @pytest.mark.parametrize(
     ("rest", "words"),
     [
-        ("(id) VALUES ('1')", "column 'id': string does not fit the table's int8"),
+        ("(id) VALUES ('1')", "column 'id': string does not fit the table's int8; cast it"),
+        ("(id, vectro) VALUES (1, 1)", "did you mean 'vector'?"),
+        ("SELECT blob, id FROM zoo.v2", "the query's 'blob' goes there by position"),
         ("(id) VALUES (NULL)", "column 'id': it may not be null"),
         ("(real) VALUES (1)", "column 'id': it is missing"),
         ("(id, id) VALUES (1, 1)", "column 'id': it is given twice"),

@@ -217,7 +217,7 @@ def test_whom_a_client_trusts(daemon, intermediate, stranger, monkeypatch):
     for name in "SSL_CERT_FILE", "SSL_CERT_DIR":
         monkeypatch.delenv(name, raising=False)
     for ca in None, stranger.certificate:
-        with pytest.raises(blobd.UnauthenticatedError, match="not trusted: unable to get"):
+        with pytest.raises(blobd.UnauthenticatedError, match=r"not trusted: unable.*tls_ca"):
             daemon.client(tls_ca=ca)
     assert daemon.client(tls_ca=intermediate.certificate).list_tables() == ["t"]
     monkeypatch.setenv("SSL_CERT_FILE", str(daemon.ca))

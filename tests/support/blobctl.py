@@ -3,6 +3,7 @@
 import os
 import pty
 import subprocess
+import termios
 from contextlib import suppress
 
 from tests.support import BUILD
@@ -16,9 +17,10 @@ def output(address, *arguments, stdin=b""):
     return subprocess.check_output(command(address, *arguments), input=stdin).decode()
 
 
-def on_a_terminal(address, *arguments):
+def on_a_terminal(address, *arguments, columns=80):
     """The exit status, and all that the terminal was sent."""
     ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, columns))
     shown = b""
     with subprocess.Popen(command(address, *arguments), stdout=theirs, stderr=theirs) as process:
         os.close(theirs)

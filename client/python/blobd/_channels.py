@@ -57,6 +57,8 @@ class Credentials:
 
         if api_key is None:
             api_key = os.environ.get("BLOBD_API_KEY") or None
+        if isinstance(api_key, str):
+            api_key = api_key.strip()  # as read from a file, it ends in a line break
         files = path(ca, "BLOBD_TLS_CA"), path(cert, "BLOBD_TLS_CERT"), path(key, "BLOBD_TLS_KEY")
         return Credentials(api_key, (*files, text(name, "BLOBD_TLS_NAME")))
 

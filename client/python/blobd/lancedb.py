@@ -7,6 +7,7 @@ From release 0.42.1, LanceDB sends that request itself, and these are its own co
 releases, the tables send it from here.
 """
 
+import os
 import re
 from typing import Any
 
@@ -29,14 +30,22 @@ _NO_KEY = "none"
 _SENDS_RANGES = tuple(map(int, re.findall(r"\d+", lancedb.__version__)[:3])) >= (0, 42, 1)
 
 
+def _key(given: str | None) -> str:
+    return (os.environ.get("BLOBD_API_KEY", "") if given is None else given).strip() or _NO_KEY
+
+
 def connect(
     uri: str = "db://main",
     *,
-    api_key: str = _NO_KEY,
+    api_key: str | None = None,
     host_override: str = _DEFAULT_HOST,
     **options: Any,
 ) -> lancedb.DBConnection:
-    """As `lancedb.connect`, which gets the other options. `db://NAME` names a blobd database."""
+    """As `lancedb.connect`, which gets the other options. `db://NAME` names a blobd database.
+
+    `api_key` is by default $BLOBD_API_KEY.
+    """
+    api_key = _key(api_key)
     server = _lancedb_ranges.Server.of(uri, api_key, host_override, options.get("client_config"))
     connection = lancedb.connect(uri, api_key=api_key, host_override=host_override, **options)
     return connection if _SENDS_RANGES else server.adopt(connection, _lancedb_ranges.Connection)
@@ -45,11 +54,12 @@ def connect(
 async def connect_async(
     uri: str = "db://main",
     *,
-    api_key: str = _NO_KEY,
+    api_key: str | None = None,
     host_override: str = _DEFAULT_HOST,
     **options: Any,
 ) -> lancedb.AsyncConnection:
     """As `lancedb.connect_async`; see `connect`."""
+    api_key = _key(api_key)
     server = _lancedb_ranges.Server.of(uri, api_key, host_override, options.get("client_config"))
     connection = await lancedb.connect_async(
         uri, api_key=api_key, host_override=host_override, **options

@@ -203,14 +203,20 @@ static bool put_field(struct walk *walk, const struct arrow_field *field, int32_
 
 static bool put_column(struct walk *walk, const struct arrow_field *column)
 {
-    if (!check_column_name(column->name, walk->status))
-        return false;
     if (column->type->depth <= MAX_DEPTH
             ? put_field(walk, column, LANCE_NO_PARENT)
             : INVALID(walk->status, "it is nested more than %d deep", MAX_DEPTH))
         return true;
     status_prefix(walk->status, "column '%.300s'", column->name);
     return false;
+}
+
+bool lance_check_column_names(const struct arrow_type *type, struct status *status)
+{
+    bool ok = check_unique_names(type, status);
+    for (size_t i = 0; ok && i < type->child_count; i++)
+        ok = check_column_name(type->children[i].name, status);
+    return ok;
 }
 
 bool lance_put_schema(struct buffer *out, const struct arrow_field *schema,
@@ -223,7 +229,7 @@ bool lance_put_schema(struct buffer *out, const struct arrow_field *schema,
     if (type->child_count == 0)
         return INVALID(status, "a table needs at least one column");
     struct walk walk = {.out = out, .is_blob = is_blob, .status = status};
-    bool ok = check_unique_names(type, status);
+    bool ok = lance_check_column_names(type, status);
     for (size_t i = 0; ok && i < type->child_count; i++)
         ok = put_column(&walk, &type->children[i]);
     lance_put_metadata(out, MANIFEST_SCHEMA_METADATA, schema->metadata, schema->metadata_count);

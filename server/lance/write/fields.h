@@ -11,3 +11,6 @@
  * naming the column, where Lance would refuse the schema. */
 bool lance_put_schema(struct buffer *out, const struct arrow_field *schema,
                       bool (*is_blob)(const struct arrow_field *field), struct status *status);
+
+/* The part of lance_put_schema() that judges the names of the columns, which `type` holds. */
+bool lance_check_column_names(const struct arrow_type *type, struct status *status);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "sql/parse/advice.h"
 #include "sql/parse/rewrite.h"
 #include "sql/parse/token.h"
 
@@ -51,8 +52,8 @@ static void report(struct parser *parser, const PgQueryError *error)
                   "syntax error at the end of the text");
     else
         sql_error(parser->source, location, parser->status, STATUS_INVALID_ARGUMENT,
-                  "syntax error at \"%.*s\"", sql_excerpt(token.text, token_size(&token)),
-                  token.text);
+                  "syntax error at \"%.*s\"%s", sql_excerpt(token.text, token_size(&token)),
+                  token.text, sql_advise_on_syntax(parser->source, &token));
 }
 
 static void restore_name(struct parser *parser, char **name)

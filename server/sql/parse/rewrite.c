@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "sql/parse/advice.h"
 #include "sql/parse/parse.h"
 #include "sql/parse/token.h"
 
@@ -406,8 +407,8 @@ static bool rewrite_token(struct pass *pass)
     case TOKEN_PUNCTUATION:
         return rewrite_punctuation(pass);
     case TOKEN_INVALID:
-        return SQL_INVALID(pass->source, pass->token.start, pass->status, "%s",
-                           pass->token.problem);
+        return SQL_INVALID(pass->source, pass->token.start, pass->status, "%s%s",
+                           pass->token.problem, sql_advise_on_syntax(pass->source, &pass->token));
     case TOKEN_QUOTED:
         emit_name(pass);
         break;

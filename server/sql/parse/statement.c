@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "sql/parse/advice.h"
 #include "sql/parse/token.h"
 
 struct reader {
@@ -51,12 +52,13 @@ static bool is_at_pair(const struct reader *reader, const char *first, const cha
 static bool expected(const struct reader *reader, const char *wanted)
 {
     const struct token *token = &reader->token;
+    const char *advice = sql_advise_on_syntax(reader->source, token);
     if (token->kind == TOKEN_INVALID)
-        return INVALID_HERE(reader, "%s", token->problem);
+        return INVALID_HERE(reader, "%s%s", token->problem, advice);
     if (token->kind == TOKEN_END)
         return INVALID_HERE(reader, "syntax error at the end of the text: expected %s", wanted);
-    return INVALID_HERE(reader, "syntax error at \"%.*s\": expected %s",
-                        sql_excerpt(token->text, token_size(token)), token->text, wanted);
+    return INVALID_HERE(reader, "syntax error at \"%.*s\": expected %s%s",
+                        sql_excerpt(token->text, token_size(token)), token->text, wanted, advice);
 }
 
 /* Refuses the clause that the present word begins. If there is no word, `wanted` is missing. */
@@ -226,7 +228,7 @@ bool sql_parse_write(const struct sql_source *source, struct sql_arena *arena,
                      struct write_statement *out, struct status *status)
 {
     *out = (struct write_statement){0};
-    if (!sql_check_text(source, status))
+    if (!sql_check_text(source, status) || !sql_check_kind(source, status))
         return false;
     struct reader reader = {source, arena, status, token_at(source, 0)};
     if (!read_head(&reader, out))

@@ -326,7 +326,7 @@ bool plan_query(struct planner *planner, struct environment environment, const P
     /* Statements have no location, so this points at the start of the text. */
     if (node->node_case != PG_QUERY__NODE__NODE_SELECT_STMT)
         return REFUSE(&planner->binder, token_at(planner->binder.source, 0).start,
-                      "only SELECT, VALUES and WITH queries are supported");
+                      "this kind of statement is not supported: a query is SELECT, VALUES or WITH");
     return plan_statement(planner, environment, node->select_stmt, out);
 }
 

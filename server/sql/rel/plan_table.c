@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "sql/parse/advice.h"
 #include "sql/rel/planner.h"
 #include "table/blob_handle.h"
 
@@ -126,8 +127,9 @@ static bool resolve(struct expr_scope *base, struct binder *binder, const struct
             column.source = source;
     }
     if (column.field == NULL && column.source == SCAN_FIELD)
-        return REJECT(binder, name->location, "table %s has no column named \"%.200s\"",
-                      snapshot_info(scope->scan->snapshot)->table, name->parts[0]);
+        return REJECT(binder, name->location, "table %s has no column named \"%.200s\"%s",
+                      snapshot_info(scope->scan->snapshot)->table, name->parts[0],
+                      sql_advise_on_column(binder->source, name->location));
     size_t used = 1;
     for (; used < name->count && column.field != NULL; used++) {
         const struct arrow_type *type = column.field->type;

@@ -1,4 +1,5 @@
 /* What the names in an expression mean. */
+#include "sql/parse/advice.h"
 #include "sql/parse/token.h"
 #include "sql/rel/planner.h"
 
@@ -97,8 +98,9 @@ static bool no_such_column(const struct scope *scope, const struct column_name *
     }
     buffer_append(&known, "", 1);
     sql_error(binder->source, name->location, binder->status, STATUS_INVALID_ARGUMENT,
-              "no column named \"%.100s%s%.100s\"%.600s", name->parts[0],
+              "no column named \"%.100s%s%.100s\"%s%.600s", name->parts[0],
               name->count > 1 ? "." : "", name->count > 1 ? name->parts[1] : "",
+              name->count == 1 ? sql_advise_on_column(binder->source, name->location) : "",
               (const char *)known.data);
     buffer_clear(&known);
     return false;

@@ -19,7 +19,7 @@ static bool make_blob(struct blob_layout *layout, const struct lance_field *fiel
 {
     *layout = (struct blob_layout){
         .kind = field->blob == LANCE_FIELD_BLOB_LEGACY ? LAYOUT_LEGACY_BLOB : LAYOUT_BLOB,
-        .origin = xasprintf("new column '%s'", field->path),
+        .origin = xasprintf("incoming column '%s'", field->path),
         .is_nullable = field->nullable,
         .max_inline = 64 * KIB, /* Lance's defaults */
         .max_packed = 4 * MIB,

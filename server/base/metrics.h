@@ -28,6 +28,7 @@
     X(JOBS_FAILED, "jobs_failed_total", "Failed jobs")                                             \
     X(JOBS_RUNNING, "jobs_running", "Jobs that have a turn")                                       \
     X(JOBS_QUEUED, "jobs_queued", "Jobs that wait for a turn")                                     \
+    X(WRITES_UNSETTLED, "writes_unsettled", "Writes that wait to be decided or removed")           \
     X(JOB_ROWS, "job_rows_total", "Rows of committed jobs")                                        \
     X(JOB_BYTES, "job_bytes_total", "Blob bytes of committed jobs")                                \
     X(UPLOADS, "uploads_total", "Uploaded Arrow streams")                                          \

@@ -8,11 +8,11 @@
 
 #include "base/alloc.h"
 
-static bool fail_errno(int error, struct status *status)
+bool nameless_file_failed(int error, struct status *status)
 {
-    status_set_errno(status, error, "cannot spool to disk");
+    status_set_errno(status, error, "cannot spill to disk");
     /* A missing directory is not the client's missing table. */
-    if (status->code != STATUS_RESOURCE_EXHAUSTED)
+    if (status->code != STATUS_RESOURCE_EXHAUSTED && status->code != STATUS_UNAVAILABLE)
         status->code = STATUS_INTERNAL;
     return false;
 }
@@ -45,7 +45,7 @@ bool spool_append(struct spool *spool, struct slice bytes, struct status *status
     if (!spool_check_room(spool, bytes.size, status))
         return false;
     if (spool->fd < 0 && (spool->fd = open_nameless_file(space->directory)) < 0)
-        return fail_errno(errno, status);
+        return nameless_file_failed(errno, status);
     if (atomic_fetch_add(&space->used, bytes.size) + bytes.size > space->limit) {
         atomic_fetch_sub(&space->used, bytes.size);
         return FAIL(status, STATUS_BUSY, "other requests hold the rest of %s; try again later",
@@ -55,7 +55,7 @@ bool spool_append(struct spool *spool, struct slice bytes, struct status *status
     for (size_t done = 0; done < bytes.size;) {
         ssize_t put = TEMP_FAILURE_RETRY(write(spool->fd, bytes.data + done, bytes.size - done));
         if (put < 0)
-            return fail_errno(errno, status);
+            return nameless_file_failed(errno, status);
         done += (size_t)put;
     }
     return true;
@@ -68,7 +68,7 @@ bool spool_read(const struct spool *spool, uint64_t position, void *into, size_t
         ssize_t got = TEMP_FAILURE_RETRY(
             pread(spool->fd, (uint8_t *)into + done, size - done, (off_t)(position + done)));
         if (got <= 0)
-            return fail_errno(got < 0 ? errno : EIO, status);
+            return nameless_file_failed(got < 0 ? errno : EIO, status);
         done += (size_t)got;
     }
     return true;

@@ -36,3 +36,5 @@ void spool_clear(struct spool *spool);
 
 /* An empty file for reading and writing, or -1 and errno. */
 int open_nameless_file(const char *directory);
+/* Describes an errno from such a file, and returns false. */
+bool nameless_file_failed(int error, struct status *status);

@@ -40,10 +40,14 @@ static enum status_code code_of(int result)
 
 static void check(struct journal_database *database, int result)
 {
-    if (result != SQLITE_OK && result != SQLITE_ROW && result != SQLITE_DONE &&
-        !has_failed(database))
-        status_set(&database->failure, code_of(result), "the job journal %s: %s", database->path,
-                   sqlite3_errmsg(database->handle));
+    if (result == SQLITE_OK || result == SQLITE_ROW || result == SQLITE_DONE ||
+        has_failed(database))
+        return;
+    /* SQLite calls a sound file malformed if reading it gives EIO, and only errno tells. */
+    bool is_unread = result == SQLITE_CORRUPT && errno == EIO;
+    status_set(&database->failure, code_of(is_unread ? SQLITE_IOERR : result),
+               "the job journal %s: %s", database->path,
+               is_unread ? sqlite3_errstr(SQLITE_IOERR) : sqlite3_errmsg(database->handle));
 }
 
 static void execute(struct journal_database *database, const char *sql)
@@ -55,6 +59,7 @@ static void execute(struct journal_database *database, const char *sql)
 void database_begin(struct journal_database *database)
 {
     pthread_mutex_lock(&database->lock);
+    errno = 0;
     execute(database, "BEGIN");
 }
 

@@ -17,6 +17,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/metrics.h"
 #include "jobs/internal.h"
 #include "store/location.h"
 
@@ -160,6 +161,7 @@ static void settle(struct task *task)
     struct status status;
     if (write->journal->is_closing || (read_row(write->journal, write->id, &row, &status) &&
                                        (row.location == NULL || end_write(write, &row, &status)))) {
+        metric_subtract(METRIC_WRITES_UNSETTLED, 1);
         free(write);
     } else {
         log_warning("write %s is not settled yet: %s", write->id.text, status.message);
@@ -176,6 +178,7 @@ static struct unattended_write *leave(struct journal *journal, struct write_id i
     struct unattended_write *write = NEW(struct unattended_write);
     *write = (struct unattended_write){
         .task.run = settle, .journal = journal, .id = id, .tried_at = clock_now()};
+    metric_add(METRIC_WRITES_UNSETTLED, 1);
     return write;
 }
 

@@ -1,11 +1,16 @@
 #include "net/output.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/log.h"
+#include "base/status.h"
 #include "base/util.h"
 #include "net/tls_stream.h"
 
@@ -94,15 +99,35 @@ static void advance(struct output *output, uint64_t bytes)
     }
 }
 
+/* The client only sees its connection close, so a fault of the file's goes to the log. */
+static ssize_t send_file_span(int socket, const struct span *span)
+{
+    off_t offset = (off_t)span->file_offset;
+    ssize_t sent = sendfile(socket, span->fd, &offset, span->size);
+    int error = errno;
+    if (sent == 0 || (sent < 0 && (error == EIO || error == ESTALE))) {
+        char link[32], path[PATH_MAX] = "";
+        snprintf(link, sizeof link, "/proc/self/fd/%d", span->fd);
+        const char *name = readlink(link, path, sizeof path - 1) > 0 ? path : "a file";
+        struct status cause;
+        if (sent == 0)
+            status_set(&cause, STATUS_UNAVAILABLE, "%s was cut short", name);
+        else
+            status_set_errno(&cause, error, name);
+        log_warning("a reply is broken off: %s", cause.message);
+        errno = error;
+    }
+    return sent;
+}
+
 /* Writes one file span, or a run of memory spans, and moves *next past them. Sets *offered. */
 static ssize_t write_once(int socket, const struct span *spans, size_t count, size_t *next,
                           size_t *offered)
 {
     if (spans[*next].data == NULL) {
         const struct span *span = &spans[(*next)++];
-        off_t offset = (off_t)span->file_offset;
         *offered = span->size;
-        return sendfile(socket, span->fd, &offset, span->size);
+        return send_file_span(socket, span);
     }
     struct iovec vectors[MAX_SPANS];
     struct msghdr message = {.msg_iov = vectors};

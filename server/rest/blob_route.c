@@ -1,4 +1,5 @@
 /* One blob as a plain HTTP resource, with ranges and conditions. */
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -183,18 +184,19 @@ static void send_last_byte(struct blob_source *source)
     uint8_t byte = 0;
     uint64_t none;
     reader_peek(source->reader, 0, 1, &span, 1);
-    bool is_copied = span.data != NULL || pread(span.fd, &byte, 1, (off_t)span.file_offset) == 1;
+    ssize_t copied = span.data != NULL ? 1 : pread(span.fd, &byte, 1, (off_t)span.file_offset);
+    int error = copied < 0 ? errno : EIO;
     if (span.data != NULL)
         byte = span.data[0];
     source->payload.consume(&source->payload, 1);
     if (!blob_source_poll(source, &none))
         return;
-    if (is_copied) {
+    if (copied == 1) {
         reply_write(source->exchange, &byte, 1);
         blob_source_succeed(source);
     } else {
         struct status status;
-        status_set(&status, STATUS_DATA_LOSS, "the last byte of a blob could not be read");
+        status_set_errno(&status, error, "the last byte of a blob could not be read");
         reply_fail(source->exchange, &status);
     }
 }

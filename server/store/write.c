@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "store/internal.h"
+#include "store/links.h"
 #include "store/location.h"
 
 static struct store *store_to_write(struct storage *storage, const char *location,
@@ -71,6 +72,16 @@ bool storage_remove_if_empty(struct storage *storage, const char *directory)
 {
     struct status ignored;
     return remove_as(storage, directory, REMOVE_IF_EMPTY, &ignored);
+}
+
+bool storage_link_bars_writes(struct storage *storage, const char *location)
+{
+    struct status ignored;
+    char *followed = location_follow_links(location);
+    bool is_barred = followed != NULL && access_check_write(storage->access, location, &ignored) &&
+                     !access_check_write(storage->access, followed, &ignored);
+    free(followed);
+    return is_barred;
 }
 
 bool storage_sync_directory(struct storage *storage, const char *directory, struct status *status)

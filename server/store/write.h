@@ -33,6 +33,9 @@ bool storage_remove_starting(struct storage *storage, const char *start, struct 
 /* False, for whatever reason, if a local directory is still there. */
 bool storage_remove_if_empty(struct storage *storage, const char *directory);
 
+/* Whether a link takes the location from under a root to where nothing is written. */
+bool storage_link_bars_writes(struct storage *storage, const char *location);
+
 /* Makes the names in a directory durable, whoever made them. The puts do this themselves, also
  * with PUT_EXISTS. */
 bool storage_sync_directory(struct storage *storage, const char *directory, struct status *status);

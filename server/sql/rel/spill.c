@@ -38,10 +38,7 @@ static struct spill_file *file_of(sqlite3_file *base)
 
 static int fail_errno(struct spill *spill, int error)
 {
-    status_set_errno(&spill->run->status, error, "cannot spill to disk");
-    /* A missing directory is not the client's missing table. */
-    if (spill->run->status.code != STATUS_RESOURCE_EXHAUSTED)
-        spill->run->status.code = STATUS_INTERNAL;
+    nameless_file_failed(error, &spill->run->status);
     return SQLITE_IOERR;
 }
 

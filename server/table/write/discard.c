@@ -24,6 +24,18 @@ static bool note_match(const struct listing_entry *entry, void *context)
     return true;
 }
 
+/* No file can have been made behind a link that leads outside, and asking again would not help. */
+static bool had_no_way_in(struct storage *storage, const char *location,
+                          const struct status *refusal)
+{
+    return refusal->code == STATUS_PERMISSION_DENIED && storage_link_bars_writes(storage, location);
+}
+
+static bool remove_starting(struct storage *storage, const char *start, struct status *status)
+{
+    return storage_remove_starting(storage, start, status) || had_no_way_in(storage, start, status);
+}
+
 /* The files in one of the table's directories that have `text` in their names, temporary ones too.
  */
 static bool remove_containing(struct storage *storage, const char *table, const char *name,
@@ -37,6 +49,7 @@ static bool remove_containing(struct storage *storage, const char *table, const 
         ok = storage_remove(storage, location, status);
         free(location);
     }
+    ok = ok || had_no_way_in(storage, directory, status);
     name_list_clear(&search.found);
     free(directory);
     return ok;
@@ -67,7 +80,7 @@ bool table_discard_write(struct catalog *catalog, const char *location, struct w
     char *start = xasprintf("%s/" LANCE_DATA_DIRECTORY "/%s", location, id.text);
     char *transaction = transaction_name_part(id), *deletions = deletion_name_part(id);
     bool ok =
-        storage_remove_starting(storage, start, status) &&
+        remove_starting(storage, start, status) &&
         remove_containing(storage, location, LANCE_TRANSACTIONS_DIRECTORY, transaction, status) &&
         remove_containing(storage, location, LANCE_DELETIONS_DIRECTORY, deletions, status);
     free(deletions);
@@ -82,7 +95,7 @@ bool table_discard_part(struct catalog *catalog, const char *location, struct wr
                         uint32_t part, struct status *status)
 {
     char *start = xasprintf("%s/" LANCE_DATA_DIRECTORY "/%s-%" PRIu32 "-", location, id.text, part);
-    bool ok = storage_remove_starting(catalog->storage, start, status);
+    bool ok = remove_starting(catalog->storage, start, status);
     free(start);
     return ok;
 }

@@ -10,7 +10,7 @@ IN_PARALLEL := -n 3 --dist loadfile
 # Packages are never made of sanitized objects.
 DESELECTED = $(if $(findstring -fsanitize,$(CFLAGS)),-m 'not packaging')
 
-.PHONY: test unit-test e2e-test lint tidy format demo bench
+.PHONY: test unit-test e2e-test faults lint tidy format demo bench
 
 test:
 	@scripts/install-dependencies test $(VENV)
@@ -24,6 +24,14 @@ unit-test: $(UNIT_TESTS)
 
 e2e-test: all python $(BUILD)/ipc-driver $(BUILD)/s3-driver
 	BLOBD_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(DESELECTED) $(PYTEST_ARGS)
+
+FAULT_TESTS := $(patsubst %,tests/e2e/test_%.py,nth_fault random_crashes job_crashes damage \
+	table_faults write_escapes sync_order)
+
+faults:
+	@scripts/install-dependencies test $(VENV)
+	@BLOBD_FAULT_SHARE=1 $(MAKE) e2e-test \
+		PYTEST_ARGS='$(FAULT_TESTS) -n 6 --timeout 0 -rfEP --show-capture stdout $(PYTEST_ARGS)'
 
 $(BUILD)/obj/tests/unit/%.o $(BUILD)/tidy/tests/unit/%.ok: COMPILE_FLAGS += -Itests/unit
 

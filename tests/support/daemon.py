@@ -8,7 +8,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tests.support import BUILD
@@ -29,7 +29,7 @@ class Daemon:
     """A blobd on free loopback ports and a Unix socket. Stopping it checks that it ended cleanly.
 
     `config` is the content of the configuration file. `home` holds the state directory: pass the
-    same one to restart a daemon with its disk cache.
+    same one to restart a daemon with its disk cache. `wrapper` is a command that becomes blobd.
     """
 
     def __init__(
@@ -41,6 +41,7 @@ class Daemon:
         home: Path | None = None,
         port: int = 0,
         user: int | None = None,
+        wrapper: Sequence[object] = (),
     ) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="blobd-")
         scratch = Path(self._scratch.name)
@@ -57,7 +58,7 @@ class Daemon:
             program = scratch / "blobd"
             program.chmod(0o755)
             os.chown(scratch, user, user)
-        command = [program, "--config", self.config_file, "--root", root]
+        command = [*wrapper, program, "--config", self.config_file, "--root", root]
         command += ["--state-dir", self.state_dir, *flags]
         command += ["--rpc-listen", f"127.0.0.1:{port}", "--rpc-listen", self.unix_address]
         command += ["--http-listen", "127.0.0.1:0"]

@@ -1,13 +1,43 @@
-"""Kills a daemon, or fails its call, at the Nth change that it makes to the disk."""
+"""Kills a daemon, or spoils its call, at the Nth call that it makes to the file system."""
 
 import ctypes
+import enum
 import mmap
 import os
 from pathlib import Path
 
 from tests.support import BUILD
 
-CALLS, FIRST, END, ERROR = range(4)
+FOR_GOOD = 1 << 32
+
+
+class Calls(enum.IntFlag):
+    """Which calls are counted. One may be of several kinds."""
+
+    CHANGE = 1  # what needs room: creating, writing, syncing, linking
+    OPEN = 2
+    TRANSFER = 4  # reads, writes, copies and sendfile
+    LOOK = 8  # stats, listings and resolving links
+    REMOVE = 16
+    WRITE = CHANGE | REMOVE
+    ALL = CHANGE | OPEN | TRANSFER | LOOK | REMOVE
+
+
+class Effect(enum.IntEnum):
+    REFUSE = 1  # the call is not made, and gives the error
+    KILL = 2
+    SHORTEN = 3  # half of the bytes are transferred
+    LOSE_REPLY = 4  # the call is made and then gives the error, as on a network file system
+
+
+class _Script(ctypes.Structure):
+    _fields_ = (
+        *(
+            (name, ctypes.c_uint64)
+            for name in ["kinds", "calls", "first", "end", "effect", "error"]
+        ),
+        ("victim", ctypes.c_char * 32),
+    )
 
 
 class DiskFaults:
@@ -15,9 +45,9 @@ class DiskFaults:
 
     def __init__(self, directory: Path) -> None:
         path = directory / "disk-faults"
-        path.write_bytes(bytes(32))
+        path.write_bytes(bytes(ctypes.sizeof(_Script)))
         with path.open("r+b") as file:
-            self._script = (ctypes.c_uint64 * 4).from_buffer(mmap.mmap(file.fileno(), 0))
+            self._script = _Script.from_buffer(mmap.mmap(file.fileno(), 0))
         self.environment = {
             "LD_PRELOAD": str(BUILD / "disk_faults.so"),
             "BLOBD_DISK_FAULTS": str(path),
@@ -26,15 +56,21 @@ class DiskFaults:
 
     @property
     def steps(self) -> int:
-        return self._script[CALLS]
+        return self._script.calls
 
-    def heal(self) -> None:
-        self._script[END] = self._script[CALLS] = 0
+    @property
+    def victim(self) -> str:
+        """The name of the first call that was spoilt, if there was one."""
+        return self._script.victim.decode()
 
-    def fail(self, step: int, error: int, count: int = 1) -> None:
-        self.heal()
-        self._script[FIRST], self._script[ERROR] = step, error
-        self._script[END] = step + count
+    def heal(self, calls: Calls = Calls.WRITE) -> None:
+        self._script.end = self._script.calls = 0
+        self._script.kinds, self._script.victim = calls, b""
+
+    def spoil(self, calls: Calls, step: int, count: int, effect: Effect, error: int = 0) -> None:
+        self.heal(calls)
+        self._script.first, self._script.effect, self._script.error = step, effect, error
+        self._script.end = step + count
 
     def kill(self, step: int) -> None:
-        self.fail(step, 0, 1 << 32)
+        self.spoil(Calls.WRITE, step, FOR_GOOD, Effect.KILL)

@@ -1,0 +1,287 @@
+"""Damages each file of a real table, and then uses the table in every way.
+
+Lance keeps no checksums, so changed bytes may give other values or another complaint. A file that
+is cut or missing gives exact results or an error that names it.
+"""
+
+import os
+import re
+import resource
+import shutil
+import struct
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import blobd
+import lance
+import pyarrow as pa
+import pytest
+
+from tests.support import SANITIZED
+from tests.support.daemon import Daemon
+from tests.support.disk_faults import DiskFaults
+from tests.support.fault_share import seeded, share_of
+from tests.support.fault_site import eventually, files_under
+from tests.support.lance_tables import Message, latest_manifest, read_all, rows, write
+from tests.support.lancedb_clients import ipc_stream
+from tests.support.raw_http import request
+
+VALUES = [b"inline", b"p" * 100, b"d" * 1000, None, b"", b"deleted"]
+MANY = 5100  # deleting over 5000 rows of a fragment makes a bitmap
+LARGEST_ALLOCATION = 256 << 20
+EXTREMES = [0, 1, 2**31 - 1, 2**32 - 1, 2**40, 2**63 - 1, 2**64 - 1]
+FLIPS = 100
+
+FILES: dict[str, Callable[[Path], Path]] = {
+    "manifest": latest_manifest,
+    "old manifest": lambda table: max(table.glob("_versions/*.manifest")),
+    "transaction": lambda table: max(table.glob("_transactions/*")),
+    "data": lambda table: next(table.glob("data/*/")).with_suffix(".lance"),
+    "pack": lambda table: next(table.glob("data/*/1*.blob")),
+    "dedicated": lambda table: next(table.glob("data/*/01*.blob")),
+    "deletion array": lambda table: next(table.glob("_deletions/*.arrow")),
+    "deletion bitmap": lambda table: next(table.glob("_deletions/*.bin")),
+    "tag": lambda table: table / "_refs/tags/v.json",
+    "branch": lambda table: table / "_refs/branches/b.json",
+    "branch manifest": lambda table: latest_manifest(table / "tree/b"),
+    "hint": lambda table: table / "_versions/latest_version_hint.json",
+}
+
+
+def with_text(table: pa.Table) -> pa.Table:
+    return table.append_column("text", pa.array(f"row {i % 7}" for i in range(table.num_rows)))
+
+
+class HttpError(Exception):
+    pass
+
+
+class Ward:
+    """A daemon whose table `t` is damaged and restored, beside the table `sound`."""
+
+    def __init__(self, home: Path, has_stable_ids: bool) -> None:
+        self.root, self.original = home / "root", home / "original"
+        self.path, self.stamp = self.root / "t.lance", 0
+        options = {"enable_stable_row_ids": has_stable_ids}
+        lance.write_dataset(with_text(rows(VALUES)), self.path, **options)
+        dataset = lance.write_dataset(with_text(rows([b"x"] * MANY, 100)), self.path, mode="append")
+        dataset.delete("id = 5 OR id > 102")
+        dataset.tags.create("v", 3)
+        dataset.create_branch("b")
+        shutil.copytree(self.path, self.original)
+        write(self.root / "sound.lance", VALUES)
+        self.upload = ipc_stream(*rows([b"u" * 100], 9000).to_batches())
+
+        environment = DiskFaults(home).environment  # for its cheap syncs
+        environment["ASAN_OPTIONS"] += f":max_allocation_size_mb={LARGEST_ALLOCATION >> 20}"
+        config = {"max_staleness_ms": 0, "loops": 1}
+        self.daemon = Daemon(self.root, config=config, env=environment)
+        self.client = blobd.connect(self.daemon.address, retry_time=0, timeout=60)
+        self.expected = {use: use(self) for use in READS}
+
+    def cap_memory(self) -> None:
+        """At 1 GiB over what the daemon has now. Under ASan each allocation is capped instead."""
+        if not SANITIZED:
+            pid = self.daemon.process.pid
+            used = int(re.search(r"VmData:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+            limit = 1024 * used + (1 << 30)
+            resource.prlimit(pid, resource.RLIMIT_DATA, (limit, resource.RLIM_INFINITY))
+
+    def restore(self) -> None:
+        """With new inodes and times, so that nothing of it is cached."""
+        shutil.rmtree(self.root / "copy.lance", ignore_errors=True)
+        shutil.rmtree(self.path)
+        shutil.copytree(self.original, self.path, copy_function=shutil.copy)
+        self.stamp += 1
+        for manifest in self.path.rglob("*.manifest"):
+            os.utime(manifest, (self.stamp, self.stamp))
+
+    def post(self, route: str, body: object) -> None:
+        reply = request(self.daemon, "POST", f"/v1/table/t/{route}/", body)
+        if reply.status != 200:
+            assert reply.status != 422, reply.error
+            raise HttpError(reply.error)
+
+    def run_job(self, sql: str) -> None:
+        self.client.submit(sql).wait(60)
+
+
+def read(ward: Ward, **at: object):
+    table = ward.client.open_table("t", **at)
+    return table.fetch_blobs("blob", range(8), selector="indices").to_pylist()
+
+
+def read_by_id(ward: Ward):
+    ids = ward.client.sql("SELECT _rowid FROM t LIMIT 100")["_rowid"]
+    return ward.client.open_table("t").fetch_blobs("blob", ids.drop_null()).to_pylist()
+
+
+def read_tag(ward: Ward):
+    return read(ward, tag="v")
+
+
+def read_branch(ward: Ward):
+    return read(ward, branch="b")
+
+
+def read_first_version(ward: Ward):
+    return ward.client.open_table("t", version=1).fetch_blobs("blob", range(6)).to_pylist()
+
+
+def list_history(ward: Ward):
+    table = ward.client.open_table("t")
+    return [v.version for v in table.list_versions()], table.list_tags(), table.list_branches()
+
+
+def query(ward: Ward):
+    found = ward.client.sql("SELECT id, text, blob_size(blob) FROM t ORDER BY id LIMIT 100")
+    found.validate(full=True)
+    return found.to_pylist()
+
+
+def verify(ward: Ward):
+    result = ward.daemon.ctl("--retry-time", 0, "verify", "t")
+    if result.returncode != 0:
+        raise HttpError((result.stdout + result.stderr).decode(errors="replace"))
+
+
+def copy(ward: Ward):
+    ward.run_job("CREATE TABLE copy AS SELECT * FROM t LIMIT 100")
+    return read_all(ward.client.open_table("copy"))
+
+
+def insert(ward: Ward):
+    ward.run_job("INSERT INTO t (id, blob) SELECT 8000, blob FROM sound WHERE id = 2")
+    return lambda old: [*old, (8000, VALUES[2])]
+
+
+def upload(ward: Ward):
+    ward.post("insert", ward.upload)
+    return lambda old: [*old, (9000, b"u" * 100)]
+
+
+def delete(ward: Ward):
+    ward.post("delete", {"predicate": "id IN (0, 100)"})
+    return lambda old: [row for row in old if row[0] not in (0, 100)]
+
+
+READS = [read, read_by_id, read_tag, read_branch, read_first_version, list_history, query]
+READS += [verify, copy]
+WRITES = [insert, upload, delete]
+CONTENTS = [*list(enumerate(VALUES))[:5], (100, b"x"), (101, b"x"), (102, b"x")]
+
+
+@pytest.fixture(scope="module", params=["addresses", "stable ids"])
+def ward(request, tmp_path_factory):
+    ward = Ward(tmp_path_factory.mktemp("damage"), request.param == "stable ids")
+    with ward.daemon, ward.client:
+        yield ward
+
+
+def suffer(ward: Ward, kind: str, content: bytes | None, is_detectable: bool) -> int:
+    """Gives the file that content, or removes it. Returns how many uses were refused."""
+    ward.restore()
+    ward.cap_memory()
+    file = FILES[kind](ward.path)
+    sound = file.read_bytes()
+    if content is None:
+        file.unlink()
+    else:
+        file.write_bytes(content)
+
+    refused, contents = 0, CONTENTS
+    for use in READS + WRITES:
+        before = files_under(ward.root)
+        try:
+            result = use(ward)
+        except (blobd.Error, HttpError) as error:
+            refused += 1
+            unclear = blobd.InternalError | blobd.UnavailableError | blobd.DeadlineExceededError
+            assert not isinstance(error, unclear), (use.__name__, error)
+            assert re.search(file.name if is_detectable else "", str(error)), (use.__name__, error)
+            if isinstance(error, blobd.DataLossError):
+                assert "t.lance/" in str(error), (use.__name__, error)
+            if use in WRITES or not (ward.root / "copy.lance/_versions").exists():
+                eventually(lambda: files_under(ward.root), before)
+        else:
+            if use in WRITES:
+                contents = result(contents)
+            elif is_detectable:
+                assert result == ward.expected[use], use.__name__
+    assert read_all(ward.client.open_table("sound")) == VALUES
+
+    if is_detectable:  # and so blobd has not built on it
+        if kind != "hint":
+            file.write_bytes(sound)
+        found = lance.dataset(ward.path).to_table(["id", "blob"], blob_handling="all_binary")
+        assert [tuple(row.values()) for row in found.to_pylist()] == contents
+    return refused
+
+
+def play(ward: Ward, name: str, cases: list[tuple], at_least: int, is_detectable: bool) -> int:
+    refused = 0
+    cases = share_of(cases, name, at_least)
+    for kind, story, content in cases:
+        try:
+            refused += suffer(ward, kind, content, is_detectable)
+        except Exception as failure:
+            assert ward.daemon.process.poll() is None, f"{kind} {story}:\n{ward.daemon.log[-5000:]}"
+            raise AssertionError(f"{kind} {story}") from failure
+    print(f"{len(cases)} damaged files, {refused} refusals")
+    return refused
+
+
+def sound_files(ward: Ward) -> Iterator[tuple[str, bytes]]:
+    return ((kind, find(ward.original).read_bytes()) for kind, find in FILES.items())
+
+
+def test_a_file_is_cut(ward):
+    cases = []
+    for kind, sound in sound_files(ward):
+        size = len(sound.rstrip()) if sound.startswith(b"{") else len(sound)
+        sizes = {0, 1, 15, size // 2, size - 1, *seeded(kind).sample(range(size), 5)}
+        cases += [(kind, f"cut to {n}", sound[:n]) for n in sorted(sizes) if n < size]
+    assert play(ward, "cut", cases, 4, True) > 0
+
+
+def test_a_file_is_removed(ward):
+    """Without a manifest, a tag or a branch there is simply none: see the next test."""
+    kinds = [kind for kind in FILES if not re.search("manifest|tag|branch", kind)]
+    assert play(ward, "removed", [(kind, "removed", None) for kind in kinds], 3, True) > 0
+
+
+def test_a_version_or_a_name_is_removed(ward):
+    kinds = [kind for kind in FILES if re.search("manifest|tag|branch", kind)]
+    play(ward, "unnamed", [(kind, "removed", None) for kind in kinds], 1, False)
+
+
+def test_bytes_are_changed(ward):
+    cases = []
+    for kind, sound in sound_files(ward):
+        rng = seeded(kind)
+        has_structure = re.search("manifest|data|deletion", kind) and kind != "old manifest"
+        for _ in range(FLIPS if has_structure else FLIPS // 10):
+            # Most of a large file is values, and what describes them is at its end.
+            at = len(sound) - rng.randint(1, min(len(sound), rng.choice([600, len(sound)])))
+            new = rng.choice([bytes([sound[at] ^ 1 << rng.randrange(8)]), b"\xff" * 4, b"\0" * 4])
+            content = (sound[:at] + new + sound[at + len(new) :])[: len(sound)]
+            cases.append((kind, f"with {new.hex()} at {at}", content))
+    play(ward, "changed", cases, 1, False)
+
+
+# The fields of a manifest that hold messages with numbers: the schema's fields, and fragments with
+# their data files and deletion file.
+NUMBERS = [(1, n) for n in (1, 3, 4)] + [(2, 1), (2, 4), (2, 2, 4), (2, 2, 5), (2, 2, 6), (2, 2, 7)]
+NUMBERS += [(2, 3, n) for n in (1, 2, 3, 4, 7)] + [(n,) for n in (3, 6, 11, 14, 21)]
+
+
+def test_each_number_in_the_manifest_is_extreme(ward):
+    sound = latest_manifest(ward.original).read_bytes()
+    (start,) = struct.unpack("<Q", sound[-16:-8])
+    cases = []
+    for field in NUMBERS:
+        for value in EXTREMES:
+            body = bytes(Message(sound[start + 4 : -16]).put(field, value))
+            content = sound[:start] + struct.pack("<I", len(body)) + body + sound[-16:]
+            cases.append(("manifest", f"with {value} in field {field}", content))
+    play(ward, "numbers", cases, 3, False)

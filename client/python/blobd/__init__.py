@@ -5,6 +5,7 @@
 """
 
 from blobd import _native
+from blobd._buffers import Filled
 from blobd._client import Client, connect
 from blobd._errors import (
     AbortedError,
@@ -44,6 +45,7 @@ __all__ = [
     "Description",
     "Error",
     "FailedPreconditionError",
+    "Filled",
     "InternalError",
     "InvalidArgumentError",
     "Job",

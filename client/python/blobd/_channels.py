@@ -88,6 +88,18 @@ class Channels:
             channel.set_tls(*self._credentials.tls)
         return channel
 
+    def timeout_ms(self, timeout: float | None) -> int:
+        return self._timeout_ms if timeout is None else _timeout_ms(timeout)
+
+    def borrow(self) -> tuple[Channel, list[Channel]]:
+        """A channel, and the list to append it to afterwards."""
+        idle = self._idle
+        try:
+            channel = idle.pop()
+        except IndexError:
+            channel = None
+        return channel or self._open(), idle
+
     def call(
         self,
         method: Callable[Concatenate[Channel, int, _Arguments], _Result],
@@ -96,13 +108,8 @@ class Channels:
         *arguments: _Arguments.args,
         **keywords: _Arguments.kwargs,
     ) -> _Result:
-        timeout_ms = self._timeout_ms if timeout is None else _timeout_ms(timeout)
-        idle = self._idle
-        try:
-            channel = idle.pop()
-        except IndexError:
-            channel = None
-        channel = channel or self._open()
+        timeout_ms = self.timeout_ms(timeout)
+        channel, idle = self.borrow()
         try:
             return method(channel, timeout_ms, *arguments, **keywords)
         finally:

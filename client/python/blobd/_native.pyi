@@ -11,6 +11,8 @@ DEFAULT_RETRY_MS: Final[int]
 _TableRef: TypeAlias = tuple[str | None, str, str | None, str | None, int, bytes]
 # path, type, depth, nullable, blob encoding
 _Column: TypeAlias = tuple[str, str, int, bool, int]
+# count, null count, validity bitmap, offsets or sizes, payload, failures
+_Answer: TypeAlias = tuple[int, int, bytes | None, bytes, Buffer, dict[int, Error]]
 
 # The fields of a JobStatus, with tuples for records and 0 or "" for None.
 _Job: TypeAlias = dict[str, Any]
@@ -21,6 +23,19 @@ def pack(requests: object, first_field: int, width: int, /) -> bytes:
 @final
 class Buffer:
     def __buffer__(self, flags: int, /) -> memoryview: ...
+
+@final
+class Pending:
+    """A read on a thread of its own. Dropping it cancels the read, and waits for the thread."""
+
+    def result(self) -> _Answer:
+        """Waits, and frees the channel for another call."""
+
+    def cancel(self) -> None:
+        """Asks the read to end, which it does within 50 ms."""
+
+    def fileno(self) -> int:
+        """Readable once the read has ended."""
 
 @final
 class Channel:
@@ -54,9 +69,13 @@ class Channel:
         packed: bytes,
         selector: int,
         per_request: bool,
+        into: memoryview | None = None,
         /,
-    ) -> tuple[int, int, bytes | None, bytes, Buffer, dict[int, Error]]:
-        """Count, null count, validity bitmap, offsets or sizes, payload, failures."""
+    ) -> _Answer:
+        """With `into`, the bytes go there and the answer's payload is empty."""
+
+    def start_read(self, timeout_ms: int, /, *arguments: Any) -> Pending:
+        """As `read`, but returns at once."""
 
     def query(self, timeout_ms: int, database: str | None, sql: str, /) -> Buffer:
         """The result, as an Arrow IPC stream."""

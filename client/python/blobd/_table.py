@@ -1,15 +1,19 @@
 """One pinned version of a table, and the reads of its blobs."""
 
 import copy
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
+from blobd import _asyncio
+from blobd._buffers import Filled, writable
 from blobd._channels import Channels
 from blobd._errors import Error, InvalidArgumentError
 from blobd._file import BlobFile
 from blobd._native import Channel
+from blobd._prefetch import Read, checked_depth, prefetched
 from blobd._records import Column, Description, Partial, Tag, Version, time_of
 from blobd._references import references_table
 from blobd._requests import Ranges, Rows, pack_ranges, pack_rows
@@ -24,6 +28,23 @@ _SELECTORS = {"ids": 0, "addresses": 1, "indices": 2}
 _BLOB_ENCODINGS: dict[int, Literal["legacy", "v2"] | None] = {0: None, 1: "legacy", 2: "v2"}
 
 _LARGE_BINARY = pa.large_binary()
+_PREFETCH = 4
+
+
+def _selector_number(selector: Selector) -> int:
+    number = _SELECTORS.get(selector)
+    if number is None:
+        raise InvalidArgumentError(f"selector must be one of {[*_SELECTORS]}, not {selector!r}")
+    return number
+
+
+def _array_of(kind: int, answer: tuple[Any, ...]) -> Any:
+    count, null_count, validity, numbers, data, _ = answer
+    buffers = [pa.py_buffer(validity) if validity else None, pa.py_buffer(numbers)]
+    if kind == _SIZES:
+        return pa.Array.from_buffers(pa.uint64(), count, buffers, null_count)
+    buffers.append(pa.py_buffer(data))
+    return pa.Array.from_buffers(_LARGE_BINARY, count, buffers, null_count)
 
 
 class Table:
@@ -118,6 +139,132 @@ class Table:
         """The whole blob of each row. `rows` is a sequence, a NumPy array or an Arrow array."""
         return self._read(_BLOBS, column, pack_rows(rows), selector, False, timeout)[0]
 
+    def fetch_blob_ranges_into(
+        self,
+        column: str,
+        requests: Ranges,
+        buffer: Any,
+        *,
+        selector: Selector = "ids",
+        timeout: float | None = None,
+    ) -> Filled:
+        """As `fetch_blob_ranges`, but receives the bytes into `buffer`, back to back.
+
+        `buffer` is contiguous, writable memory, such as a NumPy array or a tensor on the CPU. If it
+        is too small, it is left alone, and ResourceExhaustedError says how many bytes are needed.
+        """
+        return self._read_into(_RANGES, column, pack_ranges(requests), buffer, selector, timeout)
+
+    def fetch_blobs_into(
+        self,
+        column: str,
+        rows: Rows,
+        buffer: Any,
+        *,
+        selector: Selector = "ids",
+        timeout: float | None = None,
+    ) -> Filled:
+        """As `fetch_blob_ranges_into`, for whole blobs."""
+        return self._read_into(_BLOBS, column, pack_rows(rows), buffer, selector, timeout)
+
+    def iter_blob_ranges(
+        self,
+        column: str,
+        batches: Iterable[Ranges],
+        *,
+        prefetch: int = _PREFETCH,
+        selector: Selector = "ids",
+        timeout: float | None = None,
+    ) -> Generator[pa.LargeBinaryArray, None, None]:
+        """The result of `fetch_blob_ranges` for each batch, in order, read ahead of the caller.
+
+        `prefetch` batches are in flight or ready while the caller works on one. An error is raised
+        in its batch's turn, and ends the iteration. Closing or dropping the iterator cancels the
+        reads. `timeout` applies to each batch, from when it is sent.
+        """
+        start = self._starter(_RANGES, column, selector, timeout)
+        return prefetched(start, iter(batches), checked_depth(prefetch))
+
+    def iter_blobs(
+        self,
+        column: str,
+        batches: Iterable[Rows],
+        *,
+        prefetch: int = _PREFETCH,
+        selector: Selector = "ids",
+        timeout: float | None = None,
+    ) -> Generator[pa.LargeBinaryArray, None, None]:
+        """As `iter_blob_ranges`, for whole blobs."""
+        start = self._starter(_BLOBS, column, selector, timeout)
+        return prefetched(start, iter(batches), checked_depth(prefetch))
+
+    def iter_blob_ranges_into(
+        self,
+        column: str,
+        batches: Iterable[tuple[Ranges, Any]],
+        *,
+        prefetch: int = _PREFETCH,
+        selector: Selector = "ids",
+        timeout: float | None = None,
+    ) -> Generator[Filled, None, None]:
+        """As `iter_blob_ranges`, for pairs of requests and the buffer that is to receive them.
+
+        A ring of buffers needs `prefetch` + 1: one is the caller's while the others are filled.
+        """
+        head, by = (self._state[0], column, _RANGES), _selector_number(selector)
+
+        def start(batch: tuple[Ranges, Any]) -> Read[Filled]:
+            requests, buffer = batch
+            arguments = (*head, pack_ranges(requests), by, False, writable(buffer))
+            return Read(self._channels, timeout, arguments, partial(Filled.of, buffer))
+
+        return prefetched(start, iter(batches), checked_depth(prefetch))
+
+    async def fetch_blob_ranges_async(
+        self,
+        column: str,
+        requests: Ranges,
+        *,
+        selector: Selector = "ids",
+        timeout: float | None = None,
+    ) -> pa.LargeBinaryArray:
+        """`fetch_blob_ranges` for asyncio. Cancelling the task cancels the read."""
+        start = self._starter(_RANGES, column, selector, timeout)
+        return await _asyncio.call(self._channels, partial(start, requests))
+
+    async def fetch_blobs_async(
+        self, column: str, rows: Rows, *, selector: Selector = "ids", timeout: float | None = None
+    ) -> pa.LargeBinaryArray:
+        """`fetch_blobs` for asyncio."""
+        start = self._starter(_BLOBS, column, selector, timeout)
+        return await _asyncio.call(self._channels, partial(start, rows))
+
+    def iter_blob_ranges_async(
+        self,
+        column: str,
+        batches: Iterable[Ranges] | AsyncIterable[Ranges],
+        *,
+        prefetch: int = _PREFETCH,
+        selector: Selector = "ids",
+        timeout: float | None = None,
+    ) -> AsyncGenerator[pa.LargeBinaryArray, None]:
+        """`iter_blob_ranges` for `async for`."""
+        start = self._starter(_RANGES, column, selector, timeout)
+        return _asyncio.prefetched(start, batches, checked_depth(prefetch))
+
+    def iter_blobs_async(
+        self,
+        column: str,
+        batches: Iterable[Rows] | AsyncIterable[Rows],
+        *,
+        prefetch: int = _PREFETCH,
+        selector: Selector = "ids",
+        timeout: float | None = None,
+    ) -> AsyncGenerator[pa.LargeBinaryArray, None]:
+        """`iter_blobs` for `async for`."""
+        start = self._starter(_BLOBS, column, selector, timeout)
+        return _asyncio.prefetched(start, batches, checked_depth(prefetch))
+
     def fetch_blob_files(
         self, column: str, rows: Rows, *, selector: Selector = "ids", timeout: float | None = None
     ) -> list[BlobFile | None]:
@@ -192,17 +339,38 @@ class Table:
         per_request: bool,
         timeout: float | None,
     ) -> tuple[Any, dict[int, Error]]:
-        by = _SELECTORS.get(selector)
-        if by is None:
-            raise InvalidArgumentError(f"selector must be one of {[*_SELECTORS]}, not {selector!r}")
-        count, null_count, validity, numbers, data, errors = self._channels.call(
+        by = _selector_number(selector)
+        answer = self._channels.call(
             Channel.read, timeout, self._state[0], column, kind, packed, by, per_request
         )
-        buffers = [pa.py_buffer(validity) if validity else None, pa.py_buffer(numbers)]
-        if kind == _SIZES:
-            return pa.Array.from_buffers(pa.uint64(), count, buffers, null_count), errors
-        buffers.append(pa.py_buffer(data))
-        return pa.Array.from_buffers(_LARGE_BINARY, count, buffers, null_count), errors
+        return _array_of(kind, answer), answer[5]
+
+    def _read_into(
+        self,
+        kind: int,
+        column: str,
+        packed: bytes,
+        buffer: Any,
+        selector: Selector,
+        timeout: float | None,
+    ) -> Filled:
+        by = _selector_number(selector)
+        with writable(buffer) as into:  # released, so that an error's handler can grow a bytearray
+            answer = self._channels.call(
+                Channel.read, timeout, self._state[0], column, kind, packed, by, False, into
+            )
+        return Filled.of(buffer, answer)
+
+    def _starter(
+        self, kind: int, column: str, selector: Selector, timeout: float | None
+    ) -> Callable[[Any], Read[Any]]:
+        """A function that starts the read of a batch, at the version that is pinned now."""
+        ref, by = self._state[0], _selector_number(selector)
+        pack: Callable[[Any], bytes] = pack_ranges if kind == _RANGES else pack_rows
+        convert = partial(_array_of, kind)
+        return lambda batch: Read(
+            self._channels, timeout, (ref, column, kind, pack(batch), by, False), convert
+        )
 
     def __repr__(self) -> str:
         branch = f" of branch {self.branch!r}" if self.branch else ""

@@ -7,17 +7,17 @@
 /* Runs Python's signal handlers. An exception from one stays set until the call returns. */
 static bool is_interrupted(void *context)
 {
+    Channel *channel = context;
     /* Only the main thread runs them. Another would stop receiving to queue for the GIL in vain. */
     if (syscall(SYS_gettid) != getpid())
-        return false;
-    Channel *channel = context;
+        return atomic_load(&channel->cancelled);
     PyEval_RestoreThread(channel->thread);
     bool raised = PyErr_CheckSignals() != 0;
     channel->thread = PyEval_SaveThread();
     return raised;
 }
 
-bool channel_enter(Channel *channel, uint64_t timeout_ms)
+bool channel_claim(Channel *channel, uint64_t timeout_ms)
 {
     if (channel->busy) {
         PyErr_SetString(PyExc_RuntimeError, "the channel is in use");
@@ -25,6 +25,13 @@ bool channel_enter(Channel *channel, uint64_t timeout_ms)
     }
     channel->busy = true;
     blobd_client_set_timeout(channel->client, timeout_ms);
+    return true;
+}
+
+bool channel_enter(Channel *channel, uint64_t timeout_ms)
+{
+    if (!channel_claim(channel, timeout_ms))
+        return false;
     channel->thread = PyEval_SaveThread();
     return true;
 }
@@ -130,58 +137,6 @@ static PyObject *channel_history(PyObject *self, PyObject *arguments)
     return value;
 }
 
-/* Called without the GIL. */
-static void *allocate(void *context, size_t size)
-{
-    struct block *block = context;
-    *block = pool_take(size);
-    return block->data;
-}
-
-enum kind { KIND_RANGES, KIND_BLOBS, KIND_SIZES };
-
-static PyObject *channel_read(PyObject *self, PyObject *arguments)
-{
-    Channel *channel = (Channel *)self;
-    blobd_table_ref table;
-    struct block block = {0};
-    blobd_batch batch = {.struct_size = sizeof batch, .table = &table, .context = &block};
-    unsigned long long timeout_ms = 0;
-    PyObject *columns = NULL;
-    int kind = 0;
-    int selector = 0;
-    int per_request = 0;
-    if (!PyArg_ParseTuple(arguments, "KO&siSip", &timeout_ms, to_table_ref, &table, &batch.column,
-                          &kind, &columns, &selector, &per_request))
-        return NULL;
-    batch.selector = (blobd_selector)selector;
-    batch.error_mode = per_request ? BLOBD_PER_REQUEST : BLOBD_FAIL_BATCH;
-    batch.rows = (const uint64_t *)(void *)PyBytes_AsString(columns);
-    batch.count = (size_t)PyBytes_Size(columns) / sizeof(uint64_t);
-    batch.allocate = kind == KIND_SIZES ? NULL : allocate;
-    if (kind == KIND_RANGES) {
-        batch.count /= 3;
-        batch.offsets = batch.rows + batch.count;
-        batch.lengths = batch.offsets + batch.count;
-    }
-
-    if (!channel_enter(channel, timeout_ms))
-        return NULL;
-    blobd_read *read = kind == KIND_SIZES
-                           ? blobd_read_start_sizes(channel->client, &batch, &channel->error)
-                           : blobd_read_start(channel->client, &batch, &channel->error);
-    const blobd_result *result = read != NULL ? blobd_read_wait(read, &channel->error) : NULL;
-    PyObject *value = NULL;
-    if (channel_leave(channel, result != NULL)) {
-        size_t size = kind == KIND_SIZES ? 0 : result->offsets[result->count];
-        value = result_to_python(result, buffer_adopt(block, size));
-    } else {
-        pool_give_back(block);
-    }
-    blobd_read_free(read);
-    return value;
-}
-
 static PyObject *channel_query(PyObject *self, PyObject *arguments)
 {
     Channel *channel = (Channel *)self;
@@ -244,6 +199,7 @@ static PyMethodDef methods[] = {
     {"describe", channel_describe, METH_VARARGS, NULL},
     {"history", channel_history, METH_VARARGS, NULL},
     {"read", channel_read, METH_VARARGS, NULL},
+    {"start_read", channel_start_read, METH_VARARGS, NULL},
     {"query", channel_query, METH_VARARGS, NULL},
     {"convert", channel_convert, METH_VARARGS, NULL},
     {"submit_job", channel_submit_job, METH_VARARGS, NULL},

@@ -3,23 +3,34 @@
 
 #include "native.h"
 
+#include <stdatomic.h>
+
 typedef struct {
     PyObject base;
     blobd_client *client;
     bool busy;
+    atomic_bool cancelled; /* asks a read in the background to end */
     PyThreadState *thread; /* of the call in progress, while it is without the GIL */
     blobd_error error;
 } Channel;
 
 #define NO_MEMORY_FOR_RESULT ((blobd_error){BLOBD_RESOURCE_EXHAUSTED, "no memory for the result"})
 
-/* Releases the GIL until channel_leave(). */
+/* Marks it busy, or raises if it is already. */
+bool channel_claim(Channel *channel, uint64_t timeout_ms);
+/* Claims it, and releases the GIL until channel_leave(). */
 bool channel_enter(Channel *channel, uint64_t timeout_ms);
 /* False, with an exception set, if the call failed or a callback or signal handler raised. */
 bool channel_leave(Channel *channel, bool succeeded);
 
 /* An "O&" converter. The strings are borrowed from the tuple. */
 int to_table_ref(PyObject *tuple, void *out);
+
+/* read_call.c */
+PyObject *channel_read(PyObject *self, PyObject *arguments);
+
+/* pending.c */
+PyObject *channel_start_read(PyObject *self, PyObject *arguments);
 
 /* job_methods.c */
 PyObject *channel_submit_job(PyObject *self, PyObject *arguments);

@@ -30,7 +30,8 @@ PyMODINIT_FUNC PyInit__native(void)
     if (module == NULL)
         return NULL;
     buffer_type = add_type(module, &buffer_spec);
-    if (buffer_type == NULL || add_type(module, &channel_spec) == NULL ||
+    pending_type = buffer_type != NULL ? add_type(module, &pending_spec) : NULL;
+    if (pending_type == NULL || add_type(module, &channel_spec) == NULL ||
         PyModule_AddStringConstant(module, "VERSION", blobd_version()) != 0 ||
         PyModule_AddStringConstant(module, "DEFAULT_ADDRESS", BLOBD_DEFAULT_ADDRESS) != 0 ||
         PyModule_AddIntConstant(module, "DEFAULT_RETRY_MS", BLOBD_DEFAULT_RETRY_MS) != 0)

@@ -56,6 +56,11 @@ PyObject *result_to_python(const blobd_result *result, PyObject *data);
 /* Raises the blobd.Error for `code`. Always returns NULL. */
 PyObject *raise_error(blobd_code code, const char *message);
 
+/* pending.c */
+
+extern PyType_Spec pending_spec;
+extern PyTypeObject *pending_type; /* as buffer_type */
+
 /* channel.c */
 
 extern PyType_Spec channel_spec;

@@ -74,9 +74,11 @@ PyObject *channel_read(PyObject *self, PyObject *arguments)
     Channel *channel = (Channel *)self;
     struct read_call call = {0};
     PyObject *value = NULL;
-    if (read_call_parse(&call, arguments) && channel_enter(channel, call.timeout_ms) &&
-        channel_leave(channel, read_call_run(&call, channel->client, &channel->error)))
-        value = read_call_result(&call);
+    if (read_call_parse(&call, arguments) && channel_enter(channel, call.timeout_ms)) {
+        bool succeeded = read_call_run(&call, channel->client, &channel->error);
+        if (channel_leave(channel, succeeded) && succeeded)
+            value = read_call_result(&call);
+    }
     read_call_clear(&call);
     return value;
 }

@@ -47,12 +47,12 @@ START_TEST(the_busiest_stand_out_of_a_crowd_and_are_forgotten)
     /* The busy table comes once the tallies are full, and with requests smaller than the crowd's.
      */
     uint64_t seed = 1, busy_bytes = 0;
-    for (size_t i = 0; i < 8 * TRAFFIC_TRACKED; i++) {
+    for (size_t i = 0; i < 8UL * TRAFFIC_TRACKED; i++) {
         char name[32];
         snprintf(name, sizeof name, "t%zu", i);
-        uint64_t at = i < 7 * TRAFFIC_TRACKED ? 0 : TRAFFIC_WINDOW;
+        uint64_t at = i < 7UL * TRAFFIC_TRACKED ? 0 : TRAFFIC_WINDOW;
         visit(i % 2, name, 1000 + random_below(&seed, 1000), at);
-        if (i >= 4 * TRAFFIC_TRACKED) {
+        if (i >= 4UL * TRAFFIC_TRACKED) {
             visit(i % 2, "busy", 900, at);
             busy_bytes += 900;
         }
@@ -69,7 +69,7 @@ START_TEST(the_busiest_stand_out_of_a_crowd_and_are_forgotten)
     traffic_busiest(traffic, anyone, BUSY_CLIENTS, 2 * TRAFFIC_WINDOW, &list);
     ck_assert_uint_eq(list.count, 1);
     ck_assert_str_eq(list.entries[0].name, "[::1]");
-    ck_assert_uint_eq(list.entries[0].requests, 2 * TRAFFIC_TRACKED);
+    ck_assert_uint_eq(list.entries[0].requests, 2UL * TRAFFIC_TRACKED);
     traffic_busiest(traffic, anyone, BUSY_CLIENTS, 3 * TRAFFIC_WINDOW, &list);
     ck_assert_uint_eq(list.count, 0);
 

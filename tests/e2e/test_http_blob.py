@@ -61,6 +61,7 @@ def test_whole_blobs_and_their_heads(daemon):
             whole = connection.request("GET", url(row))
             assert (whole.status, whole.body) == ((204, b"") if blob is None else (200, blob))
             del head.headers["date"], whole.headers["date"]
+            del whole.headers["x-request-id"], head.headers["x-request-id"]
             assert (head.status, head.headers.items()) == (whole.status, whole.headers.items())
 
 

@@ -148,7 +148,7 @@ def test_an_interrupted_upload_is_committed_only_within_its_window(tmp_path, win
             wait_until(lambda: lance.dataset(table).version == 3, "the commit is carried through")
         else:
             wait_until(lambda: len(list(table.glob("_transactions/*"))) == 2, "its files go")
-            assert "is given up" in daemon.log
+            daemon.logs("is given up")
             assert len(list(table.glob("data/*"))) == 2
     assert lance.dataset(table).to_table()["id"].to_pylist() == ids
 

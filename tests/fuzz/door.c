@@ -40,7 +40,7 @@ static void start(enum door door)
     setenv("AWS_EC2_METADATA_DISABLED", "true", 1);
     config_init(&config);
     if (!config_load(&config, path, &status) || !config_finish(&config, &status) ||
-        (running = daemon_start(&config, &status)) == NULL)
+        (running = daemon_start(&config, &(struct passed_sockets){0}, &status)) == NULL)
         ck_abort_msg("%s", status.message);
     atexit(stop);
     free(path);

@@ -15,6 +15,7 @@ from tests.support.grpc_stubs import pb
 from tests.support.jobs import Jobs
 from tests.support.lance_tables import blob_field, payloads, rows
 from tests.support.proxy import Fault, Proxy
+from tests.support.random_tables import Generator, assert_equal, writable_column
 from tests.support.raw_http import request
 from tests.support.site import KIB, MIB
 
@@ -550,3 +551,25 @@ def test_a_copy_between_file_systems(own_world):
         uri, target = world.put(f"{elsewhere}/file", content), world.name("main")
         world.jobs.run(f"CREATE TABLE {target} AS SELECT 0 AS id, blob_from_uri('{uri}') AS blob")
     world.expect(target, [content])
+
+
+@pytest.mark.parametrize(("origin", "place"), ROUTES)
+def test_a_random_schema_travels_with_its_blobs(world, tmp_path, origin, place):
+    seed = ROUTES.index((origin, place))
+    generator, values = Generator(200 + seed, "2.2"), payloads(300, seed)
+    data = rows(values)
+    while data.num_columns < 6:
+        field, (array,) = writable_column(generator, f"c{data.num_columns}", tmp_path, [300])
+        if "p0" not in str(field.type):  # Lance cannot compact some of its own packed structs
+            data = data.append_column(field, array)
+    source = world.create(origin, data)
+    others = [name for name in data.column_names if name != "blob"]
+    expected = world.open(source).to_table(columns=others)
+    target = world.copy(source, place)
+    world.remove(source)
+
+    world.write(target, data, mode="append")
+    assert world.open(target).optimize.compact_files().fragments_removed == 2
+    world.open(target).cleanup_old_versions(timedelta(0), delete_unverified=True)
+    assert_equal(world.open(target).to_table(columns=others), pa.concat_tables([expected] * 2))
+    world.expect(target, [value for value in values for _ in range(2)])

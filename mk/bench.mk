@@ -6,3 +6,7 @@ $(BUILD)/bench/policy_sim: $(call objects_of,tests/bench/policy_sim.c server/sch
 		server/base/alloc.c tests/unit/support/cache_sim.c tests/unit/support/unit.c)
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $^ $(shell pkg-config --libs check)
+
+$(BUILD)/bench/bare: $(call objects_of,tests/bench/bare.c server/base/alloc.c)
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $^

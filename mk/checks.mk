@@ -79,6 +79,6 @@ demo:
 	@scripts/demo $(BUILD)
 
 bench:
-	@scripts/install-dependencies test $(VENV)
-	@$(MAKE) all python $(BUILD)/bench/policy_sim
+	@scripts/install-dependencies bench $(VENV)
+	@$(MAKE) all python $(BUILD)/bench/policy_sim $(BUILD)/bench/bare
 	BLOBD_BUILD=$(abspath $(BUILD)) $(PYTHON) -m tests.bench $(BENCH_ARGS)

@@ -8,7 +8,7 @@ import subprocess
 
 import lance
 
-from tests.bench import jobs, local, queries, report, s3, scale, tls, upload
+from tests.bench import baselines, cold, jobs, local, queries, report, s3, scale, tls, upload
 from tests.support import BUILD
 
 
@@ -20,6 +20,10 @@ def policy() -> None:
 def main() -> None:
     sections = {
         "local": local.speed,
+        "cold": cold.run,
+        "bare": baselines.transport,
+        "nginx": baselines.web_server,
+        "clients": baselines.many_clients,
         "lookup": local.lookup,
         "scale": scale.run,
         "stalls": local.stalls,

@@ -1,24 +1,26 @@
-"""Warm local tables: blobd from Python over TCP, against pylance in the same process."""
+"""Warm local tables: blobd from Python, against pylance in the same process."""
 
 import contextlib
 import itertools
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from statistics import median
 
-from tests.bench import data, report
+from tests.bench import chart, data, report
 from tests.bench.data import BATCH, KIB, MIB, Batch
 from tests.bench.peers import Blobd, Pylance, Read
 from tests.support.daemon import Daemon, wait_until
 from tests.support.raw_grpc import RawConnection, read_request
 
 ROUNDS = 7
+# With the speed-ups to reach over TCP and on the same host.
 CASES = [
-    ("4 KiB ranges", data.VIDEOS, 4 * KIB, 3),
-    ("whole 8 KiB images", data.IMAGES, 8 * KIB, 3),
-    ("64 KiB ranges", data.VIDEOS, 64 * KIB, 1.5),
-    ("1 MiB ranges", data.VIDEOS, MIB, 1),
+    ("4 KiB ranges", data.VIDEOS, 4 * KIB, (5, 6)),
+    ("whole 8 KiB images", data.IMAGES, 8 * KIB, (5, 6)),
+    ("64 KiB ranges", data.VIDEOS, 64 * KIB, (2.5, 3)),
+    ("1 MiB ranges", data.VIDEOS, MIB, (1.4, 2)),
 ]
 
 
@@ -65,42 +67,51 @@ def best_pylance(
     )
 
 
-def summarize(runs: list[Run], size: int) -> tuple[float, str]:
-    rate = median(each.ranges_per_second for each in runs)
+def summarize(runs: Sequence[Run], size: int) -> tuple[float, float, float, float]:
+    """Ranges a second, p50 and p99 in ms, and CPU seconds for each GB."""
     times = [seconds for each in runs for seconds in each.batch_seconds]
     cpu_per_gb = sum(each.cpu_seconds for each in runs) / (len(times) * BATCH * size / 1e9)
-    figures = f"{report.ms(times):.2f} / {report.ms(times, 99):.2f} | {cpu_per_gb:.2f}"
-    return rate, f"{rate:,.0f} | {figures}"
+    rate = median(each.ranges_per_second for each in runs)
+    return rate, report.ms(times), report.ms(times, 99), cpu_per_gb
 
 
 def speed() -> None:
     report.heading(f"Warm local tables, batches of {BATCH}, medians of {ROUNDS} interleaved rounds")
-    columns = ["ranges/s", "p50 / p99 ms", "CPU s/GB"]
-    report.header(
-        "Case",
-        "In flight",
-        *(f"{side} {column}" for side in ("blobd", "pylance") for column in columns),
-        "Ratio",
-        "pylance's best setting",
-    )
+    print("Each cell is blobd over TCP / over a Unix socket / pylance.\n")
+    figures = ["Ranges/s", "p50 ms", "p99 ms", "CPU s/GB"]
+    report.header("Case", "In flight", "TCP", "Same host", *figures, "pylance's best setting")
+    drawn = {}
     with data.warm(data.VIDEOS.create(), data.IMAGES.create()), Daemon(data.ROOT) as daemon:
-        for (name, table, size, target), in_flight in itertools.product(CASES, (1, 4)):
+        for (name, table, size, targets), in_flight in itertools.product(CASES, (1, 4)):
             batches = table.batches(2000, size, seed=1)
-            peers = (
-                Blobd(daemon.address, table.name),
-                best_pylance(table, batches, in_flight, daemon),
-            )
-            reads = [peer.open() for peer in peers]
-            assert peers[0].payloads(reads[0](batches[0])) == peers[1].payloads(
-                reads[1](batches[0])
-            )
+            peer = best_pylance(table, batches, in_flight, daemon)
+            doors = [
+                Blobd(address, table.name) for address in (daemon.address, daemon.unix_address)
+            ]
+            reads = [side.open() for side in (*doors, peer)]
+            expected = peer.payloads(reads[-1](batches[0]))
+            assert all(Blobd.payloads(read(batches[0])) == expected for read in reads[:-1])
             rounds = [
-                [run(read, batches, in_flight, 0.5, daemon) for read in reads]
+                [run(read, batches, in_flight, 0.4, daemon) for read in reads]
                 for _ in range(1 + ROUNDS)
             ][1:]
-            ours, theirs = (summarize(list(runs), size) for runs in zip(*rounds, strict=True))
-            ratio = report.at_least(ours[0] / theirs[0], target)
-            report.row(name, in_flight, ours[1], theirs[1], ratio, peers[1])
+            sides = [summarize(runs, size) for runs in zip(*rounds, strict=True)]
+            rates, *rest = zip(*sides, strict=True)
+            ratios = [rate / rates[-1] for rate in rates]
+            drawn.setdefault(name, ratios)
+            report.row(
+                name,
+                in_flight,
+                *map(report.at_least, ratios, targets),
+                " / ".join(f"{rate:,.0f}" for rate in rates),
+                *(" / ".join(f"{value:.3g}" for value in values) for values in rest),
+                peer,
+            )
+    title = (
+        f"Ranges a second, as a multiple of pylance's: warm table, one batch of {BATCH} in flight"
+    )
+    series = ["blobd, TCP", "blobd, Unix socket", "pylance, in process"]
+    (data.ROOT.parent / "speed.svg").write_text(chart.bars(title, series, drawn))
 
 
 def lookup() -> None:

@@ -33,7 +33,7 @@ def conda_program(name: str, package: str) -> Path:
     return install(result, create)
 
 
-def debian_program(name: str, package: str) -> Path:
+def debian_program(name: str, package: str, folder: str = "usr/bin") -> Path:
     """A program from PATH, or else unpacked from a package whose service is not wanted."""
     if found := shutil.which(name):
         return Path(found)
@@ -41,4 +41,4 @@ def debian_program(name: str, package: str) -> Path:
     script = """mkdir -p "$1" && cd "$1" &&
         { apt-get download -qq "$2" || { apt-get update -qq && apt-get download -qq "$2"; }; } &&
         dpkg -x *.deb . && rm *.deb"""
-    return install(home / "usr/bin" / name, ["sh", "-c", script, "sh", home, package])
+    return install(home / folder / name, ["sh", "-c", script, "sh", home, package])

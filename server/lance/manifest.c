@@ -246,6 +246,8 @@ static bool parse_message(struct slice message, struct lance_manifest *manifest,
     if (time[TIMESTAMP_SECONDS].value >= SECONDS_TO_YEAR_10000 ||
         time[TIMESTAMP_NANOS].value >= 1000000000)
         return DAMAGED(status, "the time of its commit is impossible");
+    if (in[MANIFEST_MAX_FRAGMENT_ID].value > UINT32_MAX)
+        return DAMAGED(status, "its highest fragment id is impossible");
     manifest->version = in[MANIFEST_VERSION].value;
     manifest->committed_at_micros =
         (int64_t)(time[TIMESTAMP_SECONDS].value * 1000000 + time[TIMESTAMP_NANOS].value / 1000);

@@ -1,34 +1,26 @@
-/* Runs a target under libFuzzer. */
+/* Runs a target under libFuzzer, whose own limit is in wall time. This ends a run after
+ * FUZZ_CPU_SECONDS of CPU time, so that a busy machine fuzzes as much as an idle one. */
 #include <sanitizer/lsan_interface.h>
 #include <signal.h>
+#include <time.h>
 
 #include "input.h"
 
-int LLVMFuzzerInitialize(const int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static volatile sig_atomic_t is_time_up;
-
-static void finish_run(int number)
+static bool is_time_up(void)
 {
-    (void)number;
-    is_time_up = true;
-}
-
-/* libFuzzer's own limit is in wall time. This makes a soft RLIMIT_CPU end a run in good order. */
-int LLVMFuzzerInitialize(const int *argc, char ***argv)
-{
-    (void)argc, (void)argv;
-    signal(SIGXCPU, finish_run);
-    return 0;
+    const char *limit = getenv("FUZZ_CPU_SECONDS");
+    return limit != NULL && clock() / CLOCKS_PER_SEC >= strtol(limit, NULL, 10);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    static uint64_t runs;
     fuzz_one((struct slice){data, size});
-    if (is_time_up) {
+    if (++runs % 256 == 0 && is_time_up()) {
         __lsan_do_leak_check();
-        raise(SIGUSR1);
+        raise(SIGUSR1); /* libFuzzer prints its figures and exits */
     }
     return 0;
 }

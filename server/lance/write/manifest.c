@@ -269,7 +269,7 @@ bool lance_put_manifest(struct buffer *out, const struct lance_commit *commit,
         return FAIL(status, STATUS_RESOURCE_EXHAUSTED, "the manifest would be over 1 GiB");
     return (builder.next_fragment_id <= UINT32_MAX &&
             builder.next_row_id >= commit->previous->next_row_id &&
-            builder.version <= (uint64_t)INT64_MAX) ||
+            commit->previous->version < (uint64_t)INT64_MAX) ||
            FAIL(status, STATUS_RESOURCE_EXHAUSTED,
                 "the table has run out of fragment ids, row ids or version numbers");
 }

@@ -42,6 +42,7 @@ static void commit(struct slice file, const struct lance_manifest *previous,
         REQUIRE(next.version == previous->version + 1 && next.version > previous->version);
         REQUIRE(next.live_rows == live_rows);
         REQUIRE(next.next_fragment_id >= previous->next_fragment_id);
+        REQUIRE(next.next_row_id >= previous->next_row_id);
         REQUIRE(next.schema.all_count == previous->schema.all_count);
         lance_manifest_clear(&next);
     } else {

@@ -45,10 +45,10 @@ $(BUILD)/s3-driver: $(call objects_of,tests/support/s3_driver.c) $(SERVER_ARCHIV
 $(BUILD)/ipc-driver: $(call objects_of,tests/support/ipc_driver.c) $(SERVER_ARCHIVE)
 	@$(LINK) -o $@ $^ $(SERVER_LIBS)
 
-e2e-test: $(BUILD)/disk_faults.so
+e2e-test: $(BUILD)/disk_faults.so $(BUILD)/resolver.so
 
-# Never sanitized: it is loaded ahead of the sanitizers.
-$(BUILD)/disk_faults.so: tests/support/disk_faults.c
+# Never sanitized: they are loaded ahead of the sanitizers.
+$(BUILD)/disk_faults.so $(BUILD)/resolver.so: $(BUILD)/%.so: tests/support/%.c
 	@$(CC) $(COMPILE_FLAGS) -O2 -shared -o $@ $<
 
 lint:

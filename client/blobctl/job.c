@@ -213,7 +213,7 @@ const struct command JOB_COMMAND = {
     .name = "job",
     .synopsis = "list [--active] [--limit N] | show ID | watch ID | cancel ID",
     .summary = "List, show, watch or cancel jobs",
-    .help = "  list    this server's jobs, newest first\n"
+    .help = "  list    the servers' jobs, newest first\n"
             "  show    one job's statement, sources, progress and outcome\n"
             "  watch   wait for a job, and exit with 0 if it succeeds; Ctrl-C leaves it running\n"
             "  cancel  stop a job and wait for that; exit with 1 if it was too late\n\n"

@@ -64,7 +64,7 @@ static const struct {
 
 static const char GENERAL_OPTIONS[] =
     "  --server ADDRESS      HOST:PORT, tls://HOST:PORT or unix:PATH (default:\n"
-    "                        $BLOBD_SERVER, or " BLOBD_DEFAULT_ADDRESS ")\n"
+    "                        $BLOBD_SERVER, or " BLOBD_DEFAULT_ADDRESS "); several with commas\n"
     "  --api-key-file FILE   holds the API key (default: the key in $BLOBD_API_KEY)\n"
     "  --tls-ca FILE         the authorities to trust (default: $BLOBD_TLS_CA, or the system's)\n"
     "  --tls-cert FILE       a client certificate (default: $BLOBD_TLS_CERT)\n"

@@ -43,25 +43,96 @@ static bool parse_host_and_port(struct address *address, const char *text)
 bool address_parse(struct address *address, const char *text, blobd_error *error)
 {
     *address = (struct address){0};
-    if (text == NULL || strlen(text) >= sizeof address->text)
+    if (text == NULL || strlen(text) >= sizeof address->name)
         return BAD_ARGUMENT(error, "the address is %s", text == NULL ? "NULL" : "too long");
     snprintf(address->text, sizeof address->text, "%s", text);
+    address->is_tls = strncmp(text, TLS_PREFIX, strlen(TLS_PREFIX)) == 0;
+    snprintf(address->name, sizeof address->name, "%s",
+             address->is_tls ? text + strlen(TLS_PREFIX) : text);
     if (strncmp(text, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0)
         return parse_path(address, text + strlen(UNIX_PREFIX), error);
-    address->is_tls = strncmp(text, TLS_PREFIX, strlen(TLS_PREFIX)) == 0;
-    return parse_host_and_port(address, address->is_tls ? text + strlen(TLS_PREFIX) : text) ||
+    return parse_host_and_port(address, address->name) ||
            BAD_ARGUMENT(
                error, "bad address \"%s\": expected HOST:PORT, tls://HOST:PORT or unix:PATH", text);
 }
 
-const char *address_authority(const struct address *address)
+/* The length of the first address. A socket's path may hold a comma that no address follows. */
+static size_t first_length(const char *list)
 {
-    if (address_is_unix(address))
-        return "localhost";
-    return address->is_tls ? address->text + strlen(TLS_PREFIX) : address->text;
+    size_t length = strcspn(list, ",");
+    while (list[length] != '\0' && strncmp(list, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0) {
+        size_t next = strcspn(list + length + 1, ",");
+        if (memchr(list + length + 1, ':', next) != NULL)
+            break;
+        length += 1 + next;
+    }
+    return length;
 }
 
-size_t address_resolve(const struct address *address, struct endpoint endpoints[MAX_ENDPOINTS],
+static bool parse_all(struct address *addresses, const char *list, size_t *count,
+                      blobd_error *error)
+{
+    for (*count = 0;; list += 1 + strspn(list + 1, " ")) {
+        if (*count == BLOBD_MAX_SERVERS)
+            return BAD_ARGUMENT(error, "there are more than %d addresses", BLOBD_MAX_SERVERS);
+        size_t length = first_length(list);
+        char text[ADDRESS_SIZE + 1];
+        snprintf(text, sizeof text, "%.*s", (int)smaller(length, ADDRESS_SIZE), list);
+        struct address *address = &addresses[(*count)++];
+        if (!address_parse(address, text, error))
+            return false;
+        if (address->is_tls != addresses[0].is_tls)
+            return BAD_ARGUMENT(error, "%s and %s: give all servers with tls://, or none",
+                                addresses[0].text, address->text);
+        list += length;
+        if (*list == '\0')
+            return true;
+    }
+}
+
+struct address *address_parse_list(const char *text, size_t *count, blobd_error *error)
+{
+    if (text == NULL) {
+        (void)BAD_ARGUMENT(error, "the address is NULL");
+        return NULL;
+    }
+    size_t most = 1;
+    for (const char *at = text; *at != '\0' && most < BLOBD_MAX_SERVERS; at++)
+        most += *at == ',';
+    struct address *addresses = calloc(most, sizeof *addresses);
+    if (addresses != NULL ? parse_all(addresses, text, count, error) : NO_MEMORY(error))
+        return addresses;
+    free(addresses);
+    return NULL;
+}
+
+const char *address_authority(const struct address *address)
+{
+    return address_is_unix(address) ? "localhost" : address->name;
+}
+
+void address_narrow(struct address *address, const struct endpoint *record, char name[ADDRESS_SIZE])
+{
+    char host[62] = "";
+    (void)getnameinfo((const struct sockaddr *)&record->name, record->size, host, sizeof host, NULL,
+                      0, NI_NUMERICHOST);
+    snprintf(name, ADDRESS_SIZE, record->name.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host,
+             address->port);
+    size_t length = strlen(address->text);
+    snprintf(address->text + length, sizeof address->text - length, " (%s)", host);
+}
+
+static bool is_among(const struct addrinfo *found, const struct endpoint *endpoints, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (endpoints[i].size == found->ai_addrlen &&
+            memcmp(&endpoints[i].name, found->ai_addr, found->ai_addrlen) == 0)
+            return true;
+    }
+    return false;
+}
+
+size_t address_resolve(const struct address *address, struct endpoint *endpoints, size_t capacity,
                        blobd_error *error)
 {
     if (address_is_unix(address)) {
@@ -81,7 +152,9 @@ size_t address_resolve(const struct address *address, struct endpoint endpoints[
         return 0;
     }
     size_t count = 0;
-    for (const struct addrinfo *at = found; at != NULL && count < MAX_ENDPOINTS; at = at->ai_next) {
+    for (const struct addrinfo *at = found; at != NULL && count < capacity; at = at->ai_next) {
+        if (is_among(at, endpoints, count))
+            continue;
         memcpy(&endpoints[count].name, at->ai_addr, at->ai_addrlen);
         endpoints[count++].size = at->ai_addrlen;
     }

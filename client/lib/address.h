@@ -8,9 +8,10 @@
 enum { ADDRESS_SIZE = 272, MAX_ENDPOINTS = 8 };
 
 struct address {
-    char text[ADDRESS_SIZE];
-    char host[ADDRESS_SIZE]; /* or the socket's path */
-    char port[6];            /* empty for a Unix socket */
+    char text[ADDRESS_SIZE + 64]; /* for messages */
+    char name[ADDRESS_SIZE];      /* without "tls://" */
+    char host[ADDRESS_SIZE];      /* or the socket's path */
+    char port[6];                 /* empty for a Unix socket */
     bool is_tls;
 };
 
@@ -29,6 +30,14 @@ const char *address_authority(const struct address *address);
 
 bool address_parse(struct address *address, const char *text, blobd_error *error);
 
-/* Returns how many endpoints it filled in, or 0 on failure. A host name may block on DNS. */
-size_t address_resolve(const struct address *address, struct endpoint endpoints[MAX_ENDPOINTS],
+/* Addresses between commas, all with TLS or all without. The caller frees the array. */
+struct address *address_parse_list(const char *text, size_t *count, blobd_error *error);
+
+/* Returns how many distinct endpoints it filled in, or 0 on failure. A name may block on DNS. */
+size_t address_resolve(const struct address *address, struct endpoint *endpoints, size_t capacity,
                        blobd_error *error);
+
+/* Makes messages say which of its name's records `address` now stands for. Writes that record to
+ * `name` as a user would have given it. */
+void address_narrow(struct address *address, const struct endpoint *record,
+                    char name[ADDRESS_SIZE]);

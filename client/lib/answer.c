@@ -39,12 +39,14 @@ void *answer_ask(struct answer *answer, const char *path, const ProtobufCMessage
     const struct method method = {.path = path, .begin = begin_unary, .on_fields = on_reply};
     struct unary unary = {
         .call.method = &method,
+        .call.route = answer->route,
         .request = request,
         .reply_type = reply_type,
         .arena = &answer->arena,
     };
     client_start(answer->client, &unary.call, answer->deadline);
     bool ok = client_wait(&unary.call, error);
+    answer->route = unary.call.route;
     answer->was_repeated = unary.attempts > 1;
     return ok ? unary.reply : NULL;
 }

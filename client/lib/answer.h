@@ -19,8 +19,9 @@ struct answer {
     struct arena arena;
     struct pin pin;
     blobd_client *client;
-    uint64_t deadline; /* for all pages together */
-    bool was_repeated; /* the last call took more than one attempt */
+    uint64_t deadline;  /* for all pages together */
+    struct route route; /* of the next call, which follows the one before */
+    bool was_repeated;  /* the last call took more than one attempt */
 };
 
 struct answer *answer_new(blobd_client *client, blobd_error *error);

@@ -6,6 +6,9 @@
 
 #include "common.h"
 
+/* Below this, a system call for each target costs more than a copy. */
+enum { MIN_DIRECT_TARGET = 32 << 10 };
+
 bool assembly_init(struct assembly *assembly, const blobd_batch *batch, bool sizes_only,
                    struct arena *arena, blobd_error *error)
 {
@@ -143,7 +146,7 @@ static bool find_room(struct assembly *assembly, blobd_error *error)
 {
     const blobd_batch *batch = assembly->batch;
     uint64_t size = assembly->missing;
-    if (batch->on_data != NULL)
+    if (batch->on_data != NULL || assembly->targets != NULL)
         return true;
     if (size <= batch->capacity) {
         assembly->data = batch->buffer;
@@ -197,9 +200,19 @@ bool assembly_add_fields(struct assembly *assembly, const Blobd__V1__ReadBlobsRe
            (data_size <= assembly->missing || BAD_REPLY(error, "more data than it announced"));
 }
 
-uint8_t *assembly_destination(const struct assembly *assembly)
+uint8_t *assembly_destination(const struct assembly *assembly, size_t *size)
 {
-    return assembly->data == NULL ? NULL : assembly->data + assembly->size;
+    if (assembly->targets == NULL)
+        return assembly->data == NULL ? NULL : assembly->data + assembly->size;
+    for (size_t i = assembly->current; i < assembly->batch->count; i++) {
+        uint64_t length = assembly->lengths[i];
+        uint64_t lacks = assembly_lacks(assembly, i);
+        if (lacks > 0) {
+            *size = smaller(*size, lacks);
+            return length < MIN_DIRECT_TARGET ? NULL : assembly->targets[i] + (length - lacks);
+        }
+    }
+    return NULL;
 }
 
 static bool cancelled(blobd_error *error)
@@ -222,9 +235,8 @@ bool assembly_add_data(struct assembly *assembly, const uint8_t *data, size_t si
                        blobd_error *error)
 {
     const blobd_batch *batch = assembly->batch;
-    uint8_t *destination = assembly_destination(assembly);
-    if (destination != NULL && destination != data)
-        memcpy(destination, data, size);
+    if (assembly->data != NULL && assembly->data + assembly->size != data)
+        memmove(assembly->data + assembly->size, data, size);
     assembly->size += size;
     assembly->missing -= size;
 
@@ -234,6 +246,11 @@ bool assembly_add_data(struct assembly *assembly, const uint8_t *data, size_t si
             if (!end_current(assembly, error))
                 return false;
             continue;
+        }
+        if (assembly->targets != NULL) {
+            uint8_t *target = assembly->targets[assembly->current] + assembly->current_done;
+            if (target != data)
+                memcpy(target, data, piece);
         }
         if (batch->on_data != NULL &&
             !batch->on_data(batch->context, assembly->current, data, piece))

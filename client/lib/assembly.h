@@ -16,6 +16,8 @@ struct assembly {
     const blobd_batch *batch; /* borrowed */
     struct arena *arena;      /* borrowed; holds the arrays */
     bool sizes_only;
+    /* Optional and borrowed: a place for each request, in place of the batch's destination. */
+    uint8_t *const *targets;
 
     /* The present attempt. */
     uint64_t *announced;
@@ -50,10 +52,11 @@ uint64_t assembly_lacks(const struct assembly *assembly, size_t index);
 bool assembly_add_fields(struct assembly *assembly, const Blobd__V1__ReadBlobsResponse *fields,
                          size_t data_size, blobd_error *error);
 
-/* Where the next byte of data belongs, or NULL when streaming. */
-uint8_t *assembly_destination(const struct assembly *assembly);
+/* Where up to `*size` of the next bytes may be received, or NULL. May lower `*size`. */
+uint8_t *assembly_destination(const struct assembly *assembly, size_t *size);
 
-/* Takes some of the data that the last fields announced. It may already be at its destination. */
+/* Takes some of the data that the last fields announced. It may already be at its destination,
+ * or further on in the same memory. */
 bool assembly_add_data(struct assembly *assembly, const uint8_t *data, size_t size,
                        blobd_error *error);
 

@@ -76,11 +76,16 @@ typedef struct blobd_error {
 #define BLOBD_DEFAULT_ADDRESS "127.0.0.1:7461"
 #define BLOBD_DEFAULT_RETRY_MS 30000
 #define BLOBD_MAX_API_KEY 1024
+#define BLOBD_MAX_SERVERS 256
 
 typedef struct blobd_client blobd_client;
 
 /* `address` is "HOST:PORT", "[IPV6]:PORT", either of them after "tls://", or "unix:PATH". Does no
- * I/O: the first call connects. */
+ * I/O: the first call connects.
+ *
+ * Several addresses between commas, or a name with several records, are servers over the same
+ * tables. A read is spread over them so that their caches add up, and any call goes on at another
+ * server when its own fails, except that a job or an import stays where it was accepted. */
 blobd_client *blobd_client_new(const char *address, blobd_error *error);
 
 /* Reads still in flight fail with BLOBD_CANCELLED, and are still yours to free. NULL is fine. */
@@ -105,7 +110,8 @@ typedef struct blobd_tls_options {
 bool blobd_client_set_tls(blobd_client *client, const blobd_tls_options *options,
                           blobd_error *error);
 
-/* Connects now, with no retry, so that a wrong address shows at once. Optional. */
+/* Connects now, with no retry, so that a wrong address shows at once. Of several servers, one is
+ * enough. Optional. */
 bool blobd_client_connect(blobd_client *client, blobd_error *error);
 
 /* The time that each call started from now on may take, retries included. The server is told too.
@@ -479,7 +485,7 @@ typedef struct blobd_job_list {
     const blobd_job *const *jobs; /* newest first */
 } blobd_job_list;
 
-/* At most `limit` of the jobs that this server accepted; 0 is no limit. */
+/* At most `limit` of the jobs of all servers; 0 is no limit. Fails if a server cannot be asked. */
 blobd_job_list *blobd_list_jobs(blobd_client *client, bool only_active, size_t limit,
                                 blobd_error *error);
 
@@ -594,7 +600,7 @@ typedef struct blobd_warm_progress {
 
 /* Has the server read a blob column into its cache, and waits. `on_progress`, if not NULL, borrows
  * each report and returns false to cancel. The last report has the totals. A retry counts from 0
- * again, at the same snapshot. */
+ * again, at the same snapshot. Several servers each read their share, and all must answer. */
 bool blobd_warm_cache(blobd_client *client, const blobd_table_ref *table, const char *column,
                       bool (*on_progress)(void *context, const blobd_warm_progress *progress),
                       void *context, blobd_error *error);

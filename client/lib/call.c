@@ -32,6 +32,7 @@ static void forget_attempt(struct call *call)
 {
     free(call->request);
     call->request = NULL;
+    call->request_sent = 0;
     decoder_reset(&call->decoder);
 }
 
@@ -40,7 +41,6 @@ bool call_begin_attempt(struct call *call)
     call->state = CALL_SENT;
     call->error.code = BLOBD_OK;
     call->error.message[0] = '\0';
-    call->request_sent = 0;
     call->message_count = 0;
     call->decoder.payload_field = call->method->payload_field;
     call->verdict = (struct verdict){.grpc_status = NEVER, .pushback_ms = NEVER};
@@ -123,7 +123,8 @@ bool call_on_body(struct call *call, struct span body)
 uint8_t *call_destination(struct call *call, size_t *size)
 {
     *size = decoder_payload_left(&call->decoder);
-    return *size > 0 && call->method->destination != NULL ? call->method->destination(call) : NULL;
+    return *size > 0 && call->method->destination != NULL ? call->method->destination(call, size)
+                                                          : NULL;
 }
 
 void call_end(struct call *call)
@@ -131,6 +132,8 @@ void call_end(struct call *call)
     forget_attempt(call);
     TAILQ_REMOVE(call->calls, call, link);
     call->state = CALL_DONE;
+    if (call->leader != NULL)
+        call->leader->retry_at = 0;
 }
 
 static uint64_t backoff(unsigned faults, uint64_t now)
@@ -142,8 +145,24 @@ static uint64_t backoff(unsigned faults, uint64_t now)
     return limit / 2 + (now * UINT64_C(0x9E3779B97F4A7C15) >> 32) % (limit / 2);
 }
 
+static void retry_at_once(struct call *call)
+{
+    forget_attempt(call);
+    call->state = CALL_WAITING;
+    call->retry_at = 0;
+}
+
 static void retry_after(struct call *call, uint64_t least_ms)
 {
+    if (call->route.hold == ROUTE_FREE_UNTIL_SENT && call->request_sent > 0)
+        call->route.hold = ROUTE_FIXED;
+    call->blames_server = call->error.code == BLOBD_UNAVAILABLE;
+    if (call->blames_server && call->route.hold != ROUTE_FIXED && !call->last_attempt &&
+        call->moves < call->other_servers) {
+        call->moves++;
+        retry_at_once(call);
+        return;
+    }
     uint64_t now = time_now();
     if (call->faults == 0)
         call->give_up_at = time_after(now, call->retry_time_ms);
@@ -168,10 +187,8 @@ void call_resend(struct call *call)
         call_retry(call);
         return;
     }
-    forget_attempt(call);
     call->was_resent = true;
-    call->state = CALL_WAITING;
-    call->retry_at = 0;
+    retry_at_once(call);
 }
 
 void call_lose(struct call *call, const blobd_error *reason)

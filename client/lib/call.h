@@ -28,10 +28,26 @@ struct method {
     bool (*on_fields)(struct call *call, struct span fields, size_t payload_size);
     /* With a payload field only: takes a piece. */
     bool (*on_payload)(struct call *call, struct span payload);
-    /* Optional. Where the next piece belongs (NULL: nowhere). */
-    uint8_t *(*destination)(struct call *call);
+    /* Optional. Where the next piece belongs (NULL: nowhere). May lower its `*size`. */
+    uint8_t *(*destination)(struct call *call, size_t *size);
     /* Optional. The server has said OK. */
     bool (*finish)(struct call *call);
+
+    /* In place of all those: the call sends nothing itself, but leads others. Runs at its start and
+     * after any of them has ended. False ends the call, with its error if it holds one. */
+    bool (*lead)(struct call *call);
+};
+
+/* Which server a call goes to. All zeros is any that is up. */
+struct route {
+    uint64_t server; /* the id of the one to try first, or 0; then of the one last tried */
+    uint64_t key;    /* chooses among the rest; 0 is the process's own key */
+    enum {
+        ROUTE_FREE,
+        ROUTE_FREE_UNTIL_SENT, /* fixed as soon as a server may have seen the request */
+        ROUTE_FIXED,
+    } hold;
+    bool is_hasty; /* no retries */
 };
 
 /* What the head and the trailers of one attempt's reply said. */
@@ -42,11 +58,14 @@ struct verdict {
     bool retry_forbidden;
 };
 
-/* The first member of its owner, which sets `method` and zeroes the rest. */
+/* The first member of its owner, which sets `method`, perhaps `route` and `leader`, and zeroes the
+ * rest. */
 struct call {
     const struct method *method;
     enum { CALL_WAITING, CALL_SENT, CALL_DONE } state;
     blobd_error error; /* the outcome once DONE */
+    struct route route;
+    struct call *leader; /* is not DONE before this call is */
 
     /* The client's. */
     blobd_client *client;    /* not to be used once DONE */
@@ -59,6 +78,9 @@ struct call {
     uint64_t retry_at;
     uint64_t give_up_at;
     unsigned faults; /* since the call last advanced; the method resets it */
+    size_t other_servers;
+    size_t moves; /* to another server, which takes no pause and no retry time */
+    bool blames_server;
     bool was_resent;
     bool last_attempt; /* set by a method that could not take its reply a second time */
 

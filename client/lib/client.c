@@ -7,26 +7,18 @@
 #include <unistd.h>
 
 #include "common.h"
-#include "connection.h"
 
-enum {
-    /* One that takes calls, and those that finish their calls after a GOAWAY. */
-    MAX_CONNECTIONS = 8,
-    INTERRUPT_PERIOD_MS = 50,
-};
+enum { INTERRUPT_PERIOD_MS = 50 };
 
 struct blobd_client {
-    struct server server;
+    struct cluster cluster;
     uint64_t timeout_ms;
     uint64_t retry_time_ms;
     bool (*interrupted)(void *context);
     void *interrupt_context;
 
-    struct call_list calls;                          /* all that are not DONE */
-    struct connection *connections[MAX_CONNECTIONS]; /* oldest first */
-    size_t connection_count;
-    blobd_error loss; /* why a connection was last dropped */
-    pid_t owner;      /* the process that made the connections */
+    struct call_list calls; /* all that are not DONE */
+    pid_t owner;            /* the process that made the connections */
 };
 
 blobd_client *blobd_client_new(const char *address, blobd_error *error)
@@ -36,7 +28,7 @@ blobd_client *blobd_client_new(const char *address, blobd_error *error)
         (void)NO_MEMORY(error);
         return NULL;
     }
-    if (!address_parse(&client->server.address, address, error)) {
+    if (!cluster_init(&client->cluster, address, error)) {
         free(client);
         return NULL;
     }
@@ -58,22 +50,23 @@ bool blobd_client_set_api_key(blobd_client *client, const char *key, blobd_error
                                 "otherwise not visible ASCII",
                                 i + 1);
     }
-    explicit_bzero(client->server.api_key, sizeof client->server.api_key);
+    struct admission *admission = &client->cluster.admission;
+    explicit_bzero(admission->api_key, sizeof admission->api_key);
     if (key != NULL)
-        memcpy(client->server.api_key, key, length);
+        memcpy(admission->api_key, key, length);
     return true;
 }
 
 bool blobd_client_set_tls(blobd_client *client, const blobd_tls_options *options,
                           blobd_error *error)
 {
-    struct server *server = &client->server;
+    const struct address *address = &client->cluster.addresses[0];
     blobd_tls_options ours;
-    if (!server->address.is_tls)
+    if (!address->is_tls)
         return BAD_ARGUMENT(error, "TLS options need an address like tls://HOST:PORT, not %s",
-                            server->address.text);
+                            address->text);
     return struct_import(&ours, sizeof ours, options, "blobd_tls_options", error) &&
-           tls_config_load(&server->tls, &server->address, &ours, error);
+           tls_config_load(&client->cluster.admission.tls, &ours, error);
 }
 
 void blobd_client_set_timeout(blobd_client *client, uint64_t milliseconds)
@@ -93,15 +86,6 @@ void blobd_client_set_interrupt(blobd_client *client, bool (*interrupted)(void *
     client->interrupt_context = context;
 }
 
-/* Its calls are retried, or end with `client->loss`. */
-static void drop_connection(blobd_client *client, size_t index, bool inherited)
-{
-    connection_free(client->connections[index], &client->loss, inherited);
-    client->connection_count--;
-    for (size_t i = index; i < client->connection_count; i++)
-        client->connections[i] = client->connections[i + 1];
-}
-
 /* Comes before any I/O. One byte read or written on a parent's socket would corrupt its stream. */
 static void notice_fork(blobd_client *client)
 {
@@ -109,73 +93,103 @@ static void notice_fork(blobd_client *client)
     if (self == client->owner)
         return;
     client->owner = self;
-    error_set(&client->loss, BLOBD_UNAVAILABLE, "the call was started before fork()");
-    while (client->connection_count > 0)
-        drop_connection(client, 0, true);
+    for (size_t i = 0; i < client->cluster.peer_count; i++) {
+        struct peer *peer = client->cluster.peers[i];
+        error_set(&peer->loss, BLOBD_UNAVAILABLE, "the call was started before fork()");
+        peer_disconnect(peer, true);
+    }
 }
 
-/* The connection for new calls, or NULL with the reason in `client->loss`. */
-static struct connection *open_connection(blobd_client *client, uint64_t now)
+const struct cluster *client_cluster(blobd_client *client)
 {
-    size_t count = client->connection_count;
-    if (count > 0 && !connection_catch_up(client->connections[count - 1], now, &client->loss))
-        drop_connection(client, --count, false);
-    if (count > 0 && connection_takes_calls(client->connections[count - 1]))
-        return client->connections[count - 1];
-    if (count == MAX_CONNECTIONS) {
-        error_set(&client->loss, BLOBD_UNAVAILABLE, "%s keeps closing its connections",
-                  client->server.address.text);
-        drop_connection(client, 0, false);
+    struct cluster *cluster = &client->cluster;
+    if (cluster->listed_count != 1) { /* a lone server can wait for its call's attempt */
+        notice_fork(client);
+        (void)cluster_refresh(cluster, time_now(), NULL);
     }
-    if (client->server.address.is_tls && client->server.tls.context == NULL &&
-        !tls_config_load(&client->server.tls, &client->server.address, &(blobd_tls_options){0},
-                         &client->loss))
-        return NULL;
-    struct connection *connection = connection_new(&client->server, now, &client->loss);
-    if (connection != NULL)
-        client->connections[client->connection_count++] = connection;
-    return connection;
+    return cluster;
 }
 
 static void flush(blobd_client *client)
 {
-    for (size_t i = client->connection_count; i-- > 0;) {
-        struct connection *connection = client->connections[i];
-        bool spent = connection_is_idle(connection) && i + 1 < client->connection_count;
-        if (spent || !connection_flush(connection, &client->loss))
-            drop_connection(client, i, false);
-    }
-}
-
-static void begin_attempt(blobd_client *client, struct call *call, uint64_t now)
-{
-    struct connection *connection = open_connection(client, now);
-    if (connection == NULL) {
-        call_lose(call, &client->loss);
-    } else if (!call_begin_attempt(call)) {
-        call_end(call);
-    } else if (!connection_add_call(connection, call, now)) {
-        call_retry(call);
-    }
+    for (size_t i = 0; i < client->cluster.peer_count; i++)
+        peer_flush(client->cluster.peers[i]);
 }
 
 /* Ends a call with the error that it holds, in whatever state it is. */
-static void abandon(struct call *call)
+static void stop(struct call *call)
 {
     if (call->connection != NULL)
         connection_remove_call(call);
     call_end(call);
 }
 
+/* The same, and first the calls that it leads, which may be writing to the caller's memory. */
+static void abandon(struct call *call)
+{
+    struct call *next = call->method->lead != NULL ? TAILQ_FIRST(call->calls) : NULL;
+    for (struct call *other = NULL; (other = next) != NULL;) {
+        next = TAILQ_NEXT(other, link);
+        if (other->leader == call) {
+            other->error = call->error;
+            stop(other);
+        }
+    }
+    stop(call);
+}
+
+/* NULL, with the call's error filled in, if it has nowhere to go. */
+static struct peer *choose_peer(struct cluster *cluster, struct call *call, uint64_t now)
+{
+    struct peer *peer = call->blames_server ? cluster_find(cluster, call->route.server) : NULL;
+    if (peer != NULL)
+        peer_mark_down(peer, now);
+    call->blames_server = false;
+    if (!cluster_refresh(cluster, now, &call->error))
+        return NULL;
+    peer = cluster_choose(cluster, &call->route);
+    if (peer == NULL)
+        error_set(&call->error, BLOBD_UNAVAILABLE, "the call's server has left DNS");
+    else
+        call->route.server = peer->id;
+    call->other_servers = cluster->listed_count - 1;
+    return peer;
+}
+
+static void begin_attempt(blobd_client *client, struct call *call, uint64_t now)
+{
+    if (call->method->lead != NULL) {
+        call->retry_at = NEVER;
+        if (!call->method->lead(call))
+            abandon(call);
+        return;
+    }
+    struct peer *peer = choose_peer(&client->cluster, call, now);
+    struct connection *connection = peer != NULL ? peer_open(peer, now) : NULL;
+    if (peer != NULL && connection == NULL) {
+        call_lose(call, &peer->loss);
+    } else if (peer == NULL || !call_begin_attempt(call)) {
+        call_end(call);
+    } else if (!connection_add_call(connection, call, now)) {
+        call_retry(call);
+    }
+}
+
 static void time_out(blobd_client *client, struct call *call)
 {
-    const blobd_error fault = call->error;
+    /* A leader waits for whatever the first of its calls waits for. */
+    const struct call *late = TAILQ_FIRST(&client->calls);
+    while (late != NULL && late->leader != call)
+        late = TAILQ_NEXT(late, link);
+    late = late != NULL ? late : call;
+    const blobd_error fault = late->error;
+    const struct peer *peer = cluster_find(&client->cluster, late->route.server);
     if (fault.code != BLOBD_OK)
         error_set(&call->error, BLOBD_DEADLINE_EXCEEDED, "timed out while retrying: %s",
                   fault.message);
     else
         error_set(&call->error, BLOBD_DEADLINE_EXCEEDED, "timed out waiting for %s",
-                  client->server.address.text);
+                  (peer != NULL ? &peer->server.address : client->cluster.addresses)->text);
     abandon(call);
 }
 
@@ -192,22 +206,27 @@ static void run_timers(blobd_client *client, uint64_t now)
             continue;
         }
         struct call *next = TAILQ_NEXT(call, link);
+        bool leads = call->method->lead != NULL;
         if (now >= call->deadline)
             time_out(client, call);
         else
             begin_attempt(client, call, now);
-        /* Making room for a connection may have ended other calls. */
-        call = next == NULL || next->state != CALL_DONE ? next : TAILQ_FIRST(&client->calls);
+        /* A leader starts and frees other calls. Making room for a connection may end some. */
+        bool is_intact = !leads && (next == NULL || next->state != CALL_DONE);
+        call = is_intact ? next : TAILQ_FIRST(&client->calls);
     }
 }
 
 /* One turn of the loop, which waits no longer than `until`. False if a signal cut it short. */
 static bool turn(blobd_client *client, uint64_t until)
 {
-    struct pollfd interests[MAX_CONNECTIONS];
-    size_t count = client->connection_count;
-    for (size_t i = 0; i < count; i++)
-        until = smaller(until, connection_interest(client->connections[i], &interests[i]));
+    struct pollfd interests[BLOBD_MAX_SERVERS * MAX_CONNECTIONS];
+    const struct cluster *cluster = &client->cluster;
+    size_t count = 0;
+    for (size_t i = 0; i < cluster->peer_count; i++) {
+        until = smaller(until, peer_interests(cluster->peers[i], interests + count));
+        count += cluster->peers[i]->connection_count;
+    }
     for (struct call *call = TAILQ_FIRST(&client->calls); call; call = TAILQ_NEXT(call, link))
         until = smaller(until, due_time(call));
 
@@ -219,9 +238,9 @@ static bool turn(blobd_client *client, uint64_t until)
         return false;
 
     now = time_now();
-    for (size_t i = count; i-- > 0;) {
-        if (!connection_advance(client->connections[i], interests[i].revents, now, &client->loss))
-            drop_connection(client, i, false);
+    for (size_t i = cluster->peer_count; i-- > 0;) {
+        count -= cluster->peers[i]->connection_count;
+        peer_advance(cluster->peers[i], interests + count, now);
     }
     run_timers(client, now);
     flush(client);
@@ -256,24 +275,47 @@ uint64_t client_deadline(const blobd_client *client)
     return client->timeout_ms == 0 ? NEVER : time_after(time_now(), client->timeout_ms);
 }
 
+/* A listed server that is ready, or else one that may yet be, or else one that has failed. */
+static const struct peer *most_promising(const struct cluster *cluster)
+{
+    const struct peer *best = NULL;
+    for (size_t i = 0; i < cluster->peer_count; i++) {
+        const struct peer *peer = cluster->peers[i];
+        if (peer->is_listed && peer_is_ready(peer))
+            return peer;
+        if (peer->is_listed && (best == NULL || peer->connection_count > best->connection_count))
+            best = peer;
+    }
+    return best;
+}
+
 bool blobd_client_connect(blobd_client *client, blobd_error *error)
 {
     notice_fork(client);
+    struct cluster *cluster = &client->cluster;
     uint64_t deadline = client_deadline(client);
     uint64_t check_at = next_interrupt_check(client);
-    if (open_connection(client, time_now()) != NULL) {
-        flush(client);
-        while (client->connection_count > 0) {
-            if (connection_is_ready(client->connections[client->connection_count - 1]))
-                return true;
-            if (time_now() >= deadline)
-                return REFUSE(error, BLOBD_DEADLINE_EXCEEDED, "timed out connecting to %s",
-                              client->server.address.text);
-            if (!patient_turn(client, deadline, &check_at))
-                return REFUSE(error, BLOBD_CANCELLED, "interrupted");
-        }
+    if (!cluster_refresh(cluster, time_now(), error))
+        return false;
+    for (size_t i = 0; i < cluster->peer_count; i++) {
+        if (cluster->peers[i]->is_listed)
+            (void)peer_open(cluster->peers[i], time_now());
     }
-    return REFUSE(error, client->loss.code, "%s", client->loss.message);
+    flush(client);
+    for (;;) {
+        const struct peer *peer = most_promising(cluster);
+        if (peer == NULL)
+            return NO_MEMORY(error);
+        if (peer_is_ready(peer))
+            return true;
+        if (peer->connection_count == 0)
+            return REFUSE(error, peer->loss.code, "%s", peer->loss.message);
+        if (time_now() >= deadline)
+            return REFUSE(error, BLOBD_DEADLINE_EXCEEDED, "timed out connecting to %s",
+                          peer->server.address.text);
+        if (!patient_turn(client, deadline, &check_at))
+            return REFUSE(error, BLOBD_CANCELLED, "interrupted");
+    }
 }
 
 void client_start(blobd_client *client, struct call *call, uint64_t deadline)
@@ -282,7 +324,7 @@ void client_start(blobd_client *client, struct call *call, uint64_t deadline)
     call->client = client;
     call->calls = &client->calls;
     call->deadline = deadline;
-    call->retry_time_ms = client->retry_time_ms;
+    call->retry_time_ms = call->route.is_hasty ? 0 : client->retry_time_ms;
     TAILQ_INSERT_TAIL(&client->calls, call, link);
     uint64_t now = time_now();
     if (now >= deadline)
@@ -327,9 +369,6 @@ void blobd_client_free(blobd_client *client)
         abandon(call);
     }
     notice_fork(client);
-    while (client->connection_count > 0)
-        drop_connection(client, 0, false);
-    explicit_bzero(client->server.api_key, sizeof client->server.api_key);
-    tls_config_clear(&client->server.tls);
+    cluster_clear(&client->cluster);
     free(client);
 }

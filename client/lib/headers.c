@@ -46,7 +46,7 @@ void headers_fill(struct headers *headers, const struct server *server, const st
         headers->fields[count++] =
             header("grpc-timeout", headers->timeout, NGHTTP2_NV_FLAG_NO_INDEX);
     }
-    const char *key = server->api_key;
+    const char *key = server->admission->api_key;
     if (key[0] != '\0')
         headers->fields[count++] = header("x-api-key", key, NGHTTP2_NV_FLAG_NO_INDEX);
     headers->count = count;

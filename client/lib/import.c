@@ -40,6 +40,7 @@ static const void *ask(const blobd_import *import, struct answer *scratch, const
                        const ProtobufCMessageDescriptor *reply_type, blobd_error *error)
 {
     scratch->client = import->answer->client;
+    scratch->route = (struct route){.server = import->answer->route.server, .hold = ROUTE_FIXED};
     if (scratch->deadline == 0)
         scratch->deadline = client_deadline(scratch->client);
     return answer_ask(scratch, path, request, reply_type, error);

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -72,12 +73,13 @@ static bool read_job(struct arena *arena, const Blobd__V1__Job *given, blobd_job
     return !arena->failed || NO_MEMORY(error);
 }
 
-static blobd_job *ask_for_job(blobd_client *client, const char *path,
+static blobd_job *ask_for_job(blobd_client *client, struct route route, const char *path,
                               const ProtobufCMessage *request, blobd_error *error)
 {
     struct answer *answer = answer_new(client, error);
     if (answer == NULL)
         return NULL;
+    answer->route = route;
     const Blobd__V1__Job *reply =
         answer_ask(answer, path, request, &blobd__v1__job__descriptor, error);
     bool ok = reply != NULL && read_job(&answer->arena, reply, &answer->job, error);
@@ -122,8 +124,14 @@ blobd_job *blobd_submit_job(blobd_client *client, const blobd_job_request *reque
     message.dry_run = given.dry_run;
     message.fail_if_sources_change = given.fail_if_sources_change;
 
+    /* A second server would run a twin of the job, which cancelling the first does not stop. The
+     * caller's own key leads to the same server from any process. */
+    const struct route route = {
+        .key = given.idempotency_key != NULL ? cluster_hash(given.idempotency_key) : 0,
+        .hold = given.dry_run ? ROUTE_FREE : ROUTE_FREE_UNTIL_SENT,
+    };
     blobd_error failure;
-    blobd_job *job = ask_for_job(client, METHOD_PATH("SubmitJob"), &message.base, &failure);
+    blobd_job *job = ask_for_job(client, route, METHOD_PATH("SubmitJob"), &message.base, &failure);
     if (job == NULL && !given.dry_run && error_leaves_doubt(&failure))
         error_set(error, failure.code,
                   "%.600s; the job may have been accepted, so submit it again with the "
@@ -134,47 +142,127 @@ blobd_job *blobd_submit_job(blobd_client *client, const blobd_job_request *reque
     return job;
 }
 
-static bool check_id(const char *id, blobd_error *error)
+/* Asks each server in turn. Those that do not answer at once come again last, with retries. */
+static bool search_for_job(blobd_client *client, const char *id, struct route *route,
+                           blobd_error *error)
 {
-    return id != NULL || BAD_ARGUMENT(error, "the job's id is NULL");
+    Blobd__V1__GetJobRequest request = BLOBD__V1__GET_JOB_REQUEST__INIT;
+    request.id = (char *)id;
+    uint64_t servers[2 * BLOBD_MAX_SERVERS];
+    size_t listed = cluster_all(client_cluster(client), servers);
+    size_t count = listed;
+    blobd_error verdict = {0};
+    for (size_t i = 0; i < count; i++) {
+        *route = (struct route){.server = servers[i], .hold = ROUTE_FIXED, .is_hasty = i < listed};
+        blobd_error failure;
+        blobd_job *job =
+            ask_for_job(client, *route, METHOD_PATH("GetJob"), &request.base, &failure);
+        route->is_hasty = false;
+        if (job != NULL) {
+            blobd_free(job);
+            return true;
+        }
+        if (failure.code == BLOBD_UNAVAILABLE && i < listed)
+            servers[count++] = servers[i];
+        else if (failure.code == BLOBD_UNAVAILABLE)
+            error_set(&verdict, failure.code, "no server that answers has the job, but %.900s",
+                      failure.message);
+        else if (failure.code != BLOBD_NOT_FOUND)
+            return REFUSE(error, failure.code, "%s", failure.message);
+        else if (verdict.code == BLOBD_OK)
+            verdict = failure;
+    }
+    return REFUSE(error, verdict.code, "%s", verdict.message);
+}
+
+/* The route to the server that accepted a job. */
+static bool find_job(blobd_client *client, const char *id, struct route *route, blobd_error *error)
+{
+    *route = (struct route){0};
+    if (id == NULL)
+        return BAD_ARGUMENT(error, "the job's id is NULL");
+    return client_cluster(client)->listed_count <= 1 || search_for_job(client, id, route, error);
 }
 
 blobd_job *blobd_get_job(blobd_client *client, const char *id, blobd_error *error)
 {
     Blobd__V1__GetJobRequest request = BLOBD__V1__GET_JOB_REQUEST__INIT;
     request.id = (char *)id;
-    return check_id(id, error) ? ask_for_job(client, METHOD_PATH("GetJob"), &request.base, error)
-                               : NULL;
+    struct route route;
+    if (!find_job(client, id, &route, error))
+        return NULL;
+    return ask_for_job(client, route, METHOD_PATH("GetJob"), &request.base, error);
 }
 
 blobd_job *blobd_cancel_job(blobd_client *client, const char *id, blobd_error *error)
 {
     Blobd__V1__CancelJobRequest request = BLOBD__V1__CANCEL_JOB_REQUEST__INIT;
     request.id = (char *)id;
-    return check_id(id, error) ? ask_for_job(client, METHOD_PATH("CancelJob"), &request.base, error)
-                               : NULL;
+    struct route route;
+    if (!find_job(client, id, &route, error))
+        return NULL;
+    return ask_for_job(client, route, METHOD_PATH("CancelJob"), &request.base, error);
 }
 
-static bool list_jobs(struct answer *answer, bool only_active, size_t limit, blobd_error *error)
+/* Adds at most `limit` jobs of the server that the answer is routed to. */
+static bool add_jobs(struct answer *answer, bool only_active, size_t limit, struct pointers *jobs,
+                     blobd_error *error)
 {
     Blobd__V1__ListJobsRequest request = BLOBD__V1__LIST_JOBS_REQUEST__INIT;
     request.only_active = only_active;
-    struct pointers jobs = {0};
     do {
-        request.page_size = (uint32_t)smaller(limit - jobs.count, UINT32_MAX);
+        request.page_size = (uint32_t)smaller(limit, UINT32_MAX);
         const Blobd__V1__ListJobsResponse *page =
             answer_ask(answer, METHOD_PATH("ListJobs"), &request.base,
                        &blobd__v1__list_jobs_response__descriptor, error);
         if (page == NULL || !answer_turn_page(&request.page_token, page->next_page_token, error))
             return false;
-        for (size_t i = 0; i < page->n_jobs && jobs.count < limit; i++) {
+        for (size_t i = 0; i < page->n_jobs && limit > 0; i++, limit--) {
             blobd_job job;
             if (!read_job(&answer->arena, page->jobs[i], &job, error))
                 return false;
-            pointers_add_copy(&answer->arena, &jobs, &job, sizeof job);
+            pointers_add_copy(&answer->arena, jobs, &job, sizeof job);
         }
-    } while (request.page_token[0] != '\0' && jobs.count < limit);
-    answer->jobs = (blobd_job_list){jobs.count, (const blobd_job *const *)jobs.items};
+    } while (request.page_token[0] != '\0' && limit > 0);
+    return true;
+}
+
+static int compare_jobs(const void *left, const void *right)
+{
+    const blobd_job *a = *(const blobd_job *const *)left;
+    const blobd_job *b = *(const blobd_job *const *)right;
+    int by_age = (a->submitted_at < b->submitted_at) - (a->submitted_at > b->submitted_at);
+    return by_age != 0 ? by_age : strcmp(a->id, b->id);
+}
+
+/* Newest first, and each job once, even if two addresses lead to one server. */
+static void merge_jobs(struct pointers *jobs)
+{
+    qsort((void *)jobs->items, jobs->count, sizeof *jobs->items, compare_jobs);
+    size_t kept = 1;
+    for (size_t i = 1; i < jobs->count; i++) {
+        if (compare_jobs(&jobs->items[kept - 1], &jobs->items[i]) != 0)
+            jobs->items[kept++] = jobs->items[i];
+    }
+    jobs->count = kept;
+}
+
+static bool list_jobs(struct answer *answer, bool only_active, size_t limit, blobd_error *error)
+{
+    uint64_t servers[BLOBD_MAX_SERVERS];
+    size_t count = cluster_all(client_cluster(answer->client), servers);
+    struct pointers jobs = {0};
+    for (size_t i = 0; i < count; i++) {
+        answer->route = (struct route){.server = servers[i], .hold = ROUTE_FIXED};
+        if (!add_jobs(answer, only_active, limit, &jobs, error))
+            return false;
+    }
+    if (count == 0 || answer->arena.failed)
+        return NO_MEMORY(error);
+    if (count > 1 && jobs.count > 1)
+        merge_jobs(&jobs);
+    answer->jobs =
+        (blobd_job_list){smaller(jobs.count, limit), (const blobd_job *const *)jobs.items};
     return true;
 }
 
@@ -234,10 +322,11 @@ blobd_job *blobd_watch_job(blobd_client *client, const char *id,
     struct watching watching = {
         .call.method = &method,
         .request = BLOBD__V1__WATCH_JOB_REQUEST__INIT,
-        .answer = check_id(id, error) ? answer_new(client, error) : NULL,
         .on_progress = on_progress,
         .context = context,
     };
+    if (find_job(client, id, &watching.call.route, error))
+        watching.answer = answer_new(client, error);
     if (watching.answer == NULL)
         return NULL;
     watching.request.id = (char *)id;

@@ -34,6 +34,21 @@ bool pin_init(struct pin *pin, struct arena *arena, const blobd_table_ref *table
     return !arena->failed || NO_MEMORY(error);
 }
 
+blobd_table_ref pin_table(const struct pin *pin)
+{
+    const Blobd__V1__TableRef *ref = &pin->ref;
+    return (blobd_table_ref){
+        .struct_size = sizeof(blobd_table_ref),
+        .database = ref->database,
+        .name = ref->table,
+        .branch = ref->branch,
+        .tag = ref->at_case == BLOBD__V1__TABLE_REF__AT_TAG ? ref->tag : NULL,
+        .version = ref->at_case == BLOBD__V1__TABLE_REF__AT_VERSION ? ref->version : 0,
+        .token = ref->snapshot_token.data,
+        .token_size = ref->snapshot_token.len,
+    };
+}
+
 bool pin_accept(struct pin *pin, struct arena *arena, const Blobd__V1__Snapshot *snapshot,
                 blobd_error *error)
 {

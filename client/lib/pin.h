@@ -13,6 +13,9 @@ struct pin {
 bool pin_init(struct pin *pin, struct arena *arena, const blobd_table_ref *table,
               blobd_error *error);
 
+/* What the next attempt sends, as a caller would give it. Borrows from `pin`. */
+blobd_table_ref pin_table(const struct pin *pin);
+
 /* Takes the snapshot of a reply, which may be NULL, and refuses any but the one it is held to. */
 bool pin_accept(struct pin *pin, struct arena *arena, const Blobd__V1__Snapshot *snapshot,
                 blobd_error *error);

@@ -1,21 +1,14 @@
 /* ReadBlobs and GetBlobSizes: the request of each attempt, and the public handle. */
-#include <stdlib.h>
+#include "read.h"
 
-#include "assembly.h"
+#include <stdlib.h>
+#include <string.h>
+
 #include "client.h"
 #include "common.h"
-#include "pin.h"
+#include "spread.h"
 
 enum { DATA_FIELD = 15 };
-
-struct blobd_read {
-    struct call call;
-    struct arena arena; /* holds what the members below point to */
-    struct pin pin;
-    blobd_batch batch;
-    struct assembly assembly;
-    blobd_result result;
-};
 
 static blobd_read *read_of(struct call *call)
 {
@@ -92,6 +85,8 @@ static bool begin_sizes(struct call *call)
     request.error_mode = (Blobd__V1__ErrorMode)batch->error_mode;
     request.n_rows = batch->count;
     request.rows = (uint64_t *)batch->rows;
+    request.with_addresses = read->addresses != NULL;
+    read->address_count = 0;
     return call_set_request(call, &request.base);
 }
 
@@ -118,6 +113,17 @@ static bool on_read_fields(struct call *call, struct span fields, size_t data_si
     return ok;
 }
 
+static bool add_addresses(blobd_read *read, const uint64_t *addresses, size_t count)
+{
+    if (read->addresses == NULL || count == 0)
+        return true;
+    if (count > read->batch.count - read->address_count)
+        return BAD_REPLY(&read->call.error, "more addresses than rows");
+    memcpy(read->addresses + read->address_count, addresses, count * sizeof *addresses);
+    read->address_count += count;
+    return true;
+}
+
 static bool on_sizes_fields(struct call *call, struct span fields, size_t data_size)
 {
     struct arena scratch = {0};
@@ -135,7 +141,8 @@ static bool on_sizes_fields(struct call *call, struct span fields, size_t data_s
             .n_failures = sizes->n_failures,
             .failures = sizes->failures,
         };
-        ok = add_fields(read_of(call), &reply, data_size);
+        ok = add_fields(read_of(call), &reply, data_size) &&
+             add_addresses(read_of(call), sizes->addresses, sizes->n_addresses);
     }
     arena_clear(&scratch);
     return ok;
@@ -147,17 +154,21 @@ static bool on_payload(struct call *call, struct span payload)
     return assembly_add_data(&read_of(call)->assembly, payload.data, payload.size, &call->error);
 }
 
-static uint8_t *destination(struct call *call)
+static uint8_t *destination(struct call *call, size_t *size)
 {
-    return assembly_destination(&read_of(call)->assembly);
+    return assembly_destination(&read_of(call)->assembly, size);
+}
+
+bool read_finish(blobd_read *read)
+{
+    bool ok = assembly_finish(&read->assembly, &read->result, &read->call.error);
+    read->result.snapshot = &read->pin.snapshot;
+    return ok;
 }
 
 static bool finish(struct call *call)
 {
-    blobd_read *read = read_of(call);
-    bool ok = assembly_finish(&read->assembly, &read->result, &call->error);
-    read->result.snapshot = &read->pin.snapshot;
-    return ok;
+    return read_finish(read_of(call));
 }
 
 static const struct method READ_BLOBS = {
@@ -217,33 +228,45 @@ static bool prepare(blobd_read *read, const blobd_batch *given, bool sizes_only,
     return assembly_init(&read->assembly, batch, sizes_only, arena, error);
 }
 
-static blobd_read *start(blobd_client *client, const struct method *method,
-                         const blobd_batch *batch, blobd_error *error)
+blobd_read *read_new(const blobd_batch *batch, bool sizes_only, blobd_error *error)
 {
     blobd_read *read = calloc(1, sizeof *read);
     if (read == NULL) {
         (void)NO_MEMORY(error);
         return NULL;
     }
-    if (!prepare(read, batch, method == &GET_BLOB_SIZES, error)) {
-        arena_clear(&read->arena);
-        free(read);
+    if (!prepare(read, batch, sizes_only, error)) {
+        blobd_read_free(read);
         return NULL;
     }
-    read->call.method = method;
-    client_start(client, &read->call, client_deadline(client));
+    read->call.method = sizes_only ? &GET_BLOB_SIZES : &READ_BLOBS;
     return read;
+}
+
+void read_go_alone(blobd_read *read)
+{
+    read->call.method = &READ_BLOBS;
+    read->call.retry_at = 0;
 }
 
 blobd_read *blobd_read_start(blobd_client *client, const blobd_batch *batch, blobd_error *error)
 {
-    return start(client, &READ_BLOBS, batch, error);
+    blobd_read *read = read_new(batch, false, error);
+    if (read == NULL)
+        return NULL;
+    if (read->batch.count > 0 && client_cluster(client)->listed_count > 1)
+        spread_adopt(read);
+    client_start(client, &read->call, client_deadline(client));
+    return read;
 }
 
 blobd_read *blobd_read_start_sizes(blobd_client *client, const blobd_batch *batch,
                                    blobd_error *error)
 {
-    return start(client, &GET_BLOB_SIZES, batch, error);
+    blobd_read *read = read_new(batch, true, error);
+    if (read != NULL)
+        client_start(client, &read->call, client_deadline(client));
+    return read;
 }
 
 bool blobd_read_is_done(const blobd_read *read)
@@ -260,7 +283,9 @@ void blobd_read_free(blobd_read *read)
 {
     if (read == NULL)
         return;
-    client_cancel(&read->call);
+    if (read->call.client != NULL) /* it was started */
+        client_cancel(&read->call);
+    spread_free(read->spread);
     arena_clear(&read->arena);
     free(read);
 }

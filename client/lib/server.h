@@ -4,8 +4,13 @@
 #include "address.h"
 #include "tls_config.h"
 
-struct server {
-    struct address address;
+struct admission {
     struct tls_config tls;
     char api_key[BLOBD_MAX_API_KEY + 1]; /* empty for none */
+};
+
+struct server {
+    struct address address;
+    struct endpoint record;      /* one of a name's several; of size 0 if the name is this server */
+    struct admission *admission; /* the client's */
 };

@@ -97,6 +97,9 @@ static bool expect_name(SSL *ssl, char *name)
 struct tls *tls_new(const struct tls_config *config, const struct address *address, int fd,
                     blobd_error *error)
 {
+    const char *name = config->server_name[0] != '\0' ? config->server_name : address->host;
+    if (!tls_check_name(name, error))
+        return NULL;
     struct tls *tls = calloc(1, sizeof *tls);
     if (tls == NULL) {
         (void)NO_MEMORY(error);
@@ -104,15 +107,15 @@ struct tls *tls_new(const struct tls_config *config, const struct address *addre
     }
     tls->address = address;
     tls->fd = fd;
-    memcpy(tls->server_name, config->server_name, sizeof tls->server_name);
+    memcpy(tls->server_name, name, strlen(name) + 1);
     tls_hold_off_fork();
     ERR_clear_error();
     tls->ssl = SSL_new(config->context);
     bool is_set = tls->ssl != NULL && attach_socket(tls) && expect_name(tls->ssl, tls->server_name);
     tls_allow_fork();
     if (!is_set) {
-        error_set(error, BLOBD_INVALID_ARGUMENT, "cannot start TLS with \"%s\": %s",
-                  config->server_name, tls_failure());
+        error_set(error, BLOBD_INVALID_ARGUMENT, "cannot start TLS with \"%s\": %s", name,
+                  tls_failure());
         tls_free(tls);
         return NULL;
     }

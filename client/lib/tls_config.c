@@ -136,13 +136,19 @@ static bool set_protocols(SSL_CTX *context)
            SSL_CTX_set_alpn_protos(context, h2, sizeof h2) == 0;
 }
 
-bool tls_config_load(struct tls_config *config, const struct address *address,
-                     const blobd_tls_options *options, blobd_error *error)
+bool tls_check_name(const char *name, blobd_error *error)
 {
-    const char *name = options->server_name != NULL ? options->server_name : address->host;
     /* OpenSSL takes an empty name as "check nothing", and a leading dot as "any subdomain". */
-    if (name[0] == '\0' || name[0] == '.' || strlen(name) >= sizeof config->server_name)
-        return BAD_ARGUMENT(error, "\"%.300s\" is not a server's name", name);
+    return (name[0] != '\0' && name[0] != '.' && strlen(name) < ADDRESS_SIZE) ||
+           BAD_ARGUMENT(error, "\"%.300s\" is not a server's name", name);
+}
+
+bool tls_config_load(struct tls_config *config, const blobd_tls_options *options,
+                     blobd_error *error)
+{
+    const char *name = options->server_name != NULL ? options->server_name : "";
+    if (options->server_name != NULL && !tls_check_name(name, error))
+        return false;
     tls_hold_off_fork();
     /* Cleaning up at exit would pull OpenSSL from under threads that are still reading. */
     OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);

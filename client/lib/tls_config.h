@@ -4,13 +4,16 @@
 #include "address.h"
 
 struct tls_config {
-    struct ssl_ctx_st *context; /* NULL until it is loaded */
-    char server_name[ADDRESS_SIZE];
+    struct ssl_ctx_st *context;     /* NULL until it is loaded */
+    char server_name[ADDRESS_SIZE]; /* empty: each server's host */
 };
 
+/* Whether a certificate can be checked against `name`. */
+bool tls_check_name(const char *name, blobd_error *error);
+
 /* Reads the files. After a failure, `config` is as it was. */
-bool tls_config_load(struct tls_config *config, const struct address *address,
-                     const blobd_tls_options *options, blobd_error *error);
+bool tls_config_load(struct tls_config *config, const blobd_tls_options *options,
+                     blobd_error *error);
 /* Sessions keep what they need of it. */
 void tls_config_clear(struct tls_config *config);
 

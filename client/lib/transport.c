@@ -41,7 +41,7 @@ static bool begin_session(struct transport *transport, blobd_error *error)
     transport->connected = !server->address.is_tls;
     if (transport->connected)
         return true;
-    transport->tls = tls_new(&server->tls, &server->address, transport->fd, error);
+    transport->tls = tls_new(&server->admission->tls, &server->address, transport->fd, error);
     return transport->tls != NULL && tls_shake(transport->tls, &transport->connected, error);
 }
 
@@ -71,7 +71,11 @@ static bool try_next_endpoint(struct transport *transport, int cause, blobd_erro
 bool transport_open(struct transport *transport, const struct server *server, blobd_error *error)
 {
     *transport = (struct transport){.server = server, .fd = -1};
-    transport->endpoint_count = address_resolve(&server->address, transport->endpoints, error);
+    transport->endpoints[0] = server->record;
+    transport->endpoint_count =
+        server->record.size > 0
+            ? 1
+            : address_resolve(&server->address, transport->endpoints, MAX_ENDPOINTS, error);
     return transport->endpoint_count > 0 && try_next_endpoint(transport, 0, error);
 }
 

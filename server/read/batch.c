@@ -124,6 +124,7 @@ static bool resolve_request(struct batch *batch, struct blob_cursor *cursor, siz
         return false;
     struct request_outcome *outcome = &batch->result.outcomes[index];
     outcome->is_null = blob.is_null;
+    outcome->row_address = blob.row_address;
     if (blob.is_null)
         return true;
     if (!range_fits(offset, length, blob.size)) {

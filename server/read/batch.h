@@ -41,7 +41,8 @@ struct request_failure {
 struct request_outcome {
     bool is_null;
     struct request_failure *failure; /* owned; only with per_request_errors */
-    uint64_t blob_end;               /* in the range's object */
+    uint64_t row_address;
+    uint64_t blob_end; /* in the range's object */
 };
 
 struct batch_result {

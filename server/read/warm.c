@@ -3,9 +3,10 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/placement.h"
 #include "sched/sched.h"
 
-enum { ROWS_PER_BATCH = 2048 };
+enum { ROWS_PER_BATCH = 2048, MAX_STRIPES_PER_BATCH = 1 << 21 };
 
 struct warm {
     const struct read_env *env;
@@ -16,13 +17,22 @@ struct warm {
     void (*notify)(void *context);
     void *context;
     struct warm_progress progress;
+    const uint64_t *server_ids;
+    size_t server_count;
 
     /* The first batch is empty, and only opens the table. */
     struct batch_request request;
     struct batch *batch;
     struct reader *reader;
-    size_t rows_counted;    /* of the batch */
-    uint64_t bytes_counted; /* the end of those rows, in terms of `bytes_done` */
+    /* This server's share of the batch. The ranges borrow the batch's objects. */
+    struct byte_range *ranges;
+    size_t range_count;
+    size_t range_capacity;
+    size_t stripe_count;               /* of all servers */
+    size_t range_ends[ROWS_PER_BATCH]; /* of each row */
+    uint64_t shares[ROWS_PER_BATCH];   /* of each row, in bytes */
+    size_t rows_counted;               /* of the batch */
+    uint64_t bytes_counted;            /* the end of those rows, in terms of `bytes_done` */
     uint64_t rows[ROWS_PER_BATCH];
 };
 
@@ -64,24 +74,79 @@ static bool start_next_batch(struct warm *warm)
     return true;
 }
 
+static void add_range(struct warm *warm, size_t row, struct byte_range range)
+{
+    if (warm->range_count == warm->range_capacity) {
+        warm->range_capacity = 2 * warm->range_capacity + ROWS_PER_BATCH;
+        warm->ranges = or_abort(reallocarray(warm->ranges, warm->range_capacity, sizeof range));
+    }
+    warm->ranges[warm->range_count++] = range;
+    warm->shares[row] += range.length;
+}
+
+static bool add_share(struct warm *warm, const struct batch_result *batch, size_t row)
+{
+    struct byte_range blob = batch->ranges[row];
+    if (warm->server_count < 2) {
+        add_range(warm, row, blob);
+        return true;
+    }
+    for (uint64_t at = 0; at < blob.length; at += PLACEMENT_STRIPE) {
+        /* The sizes came from a file, and nothing has been read to bear them out. */
+        if (++warm->stripe_count > MAX_STRIPES_PER_BATCH)
+            return FAIL(&warm->progress.status, STATUS_RESOURCE_EXHAUSTED,
+                        "%d neighbouring rows hold more than 8 TiB: warm each server by itself",
+                        ROWS_PER_BATCH);
+        uint64_t key = placement_key(batch->outcomes[row].row_address, blob.length, at);
+        if (placement_owner(key, warm->server_ids, warm->server_count) == 0)
+            add_range(warm, row,
+                      (struct byte_range){blob.object, blob.offset + at,
+                                          placement_run(at, blob.length - at)});
+    }
+    return true;
+}
+
+static bool start_reader(struct warm *warm, const struct batch_result *batch)
+{
+    warm->range_count = 0;
+    warm->stripe_count = 0;
+    for (size_t row = 0; row < batch->count; row++) {
+        warm->shares[row] = 0;
+        if (!add_share(warm, batch, row))
+            return false;
+        warm->range_ends[row] = warm->range_count;
+    }
+    warm->reader = reader_new(warm->client, warm->ranges, warm->range_count, READ_FOR_DAEMON,
+                              schedule_step, warm);
+    return true;
+}
+
+static size_t row_of_range(const struct warm *warm, size_t range)
+{
+    size_t row = 0;
+    while (row + 1 < warm->request.count && warm->range_ends[row] <= range)
+        row++;
+    return row;
+}
+
 /* Takes what is ready, one helping for each turn of the loop. False when the work is over. */
 static bool read_on(struct warm *warm, const struct batch_result *batch)
 {
     struct warm_progress *progress = &warm->progress;
-    if (warm->reader == NULL)
-        warm->reader = reader_new(warm->client, batch->ranges, batch->count, READ_FOR_DAEMON,
-                                  schedule_step, warm);
+    if (warm->reader == NULL && !start_reader(warm, batch))
+        return false;
     uint64_t ready = reader_poll(warm->reader);
     reader_consume(warm->reader, ready);
     progress->bytes_done += ready;
     while (warm->rows_counted < batch->count &&
-           warm->bytes_counted + batch->ranges[warm->rows_counted].length <= progress->bytes_done) {
-        warm->bytes_counted += batch->ranges[warm->rows_counted++].length;
+           warm->bytes_counted + warm->shares[warm->rows_counted] <= progress->bytes_done) {
+        warm->bytes_counted += warm->shares[warm->rows_counted++];
         progress->rows_done++;
     }
 
     struct reader_failure failure;
     if (reader_failed(warm->reader, &failure)) {
+        failure.range = row_of_range(warm, failure.range);
         batch_explain(warm->batch, &failure, &progress->status);
         return false;
     }
@@ -120,8 +185,8 @@ static void step(struct task *task)
     warm->notify(warm->context);
 }
 
-struct warm *warm_start(const struct read_env *env, const struct table_ref *table,
-                        const char *column, struct read_guard guard, struct quota_charge *charge,
+struct warm *warm_start(const struct read_env *env, const struct warm_request *request,
+                        struct read_guard guard, struct quota_charge *charge,
                         void (*notify)(void *context), void *context)
 {
     struct warm *warm = NEW(struct warm);
@@ -132,8 +197,10 @@ struct warm *warm_start(const struct read_env *env, const struct table_ref *tabl
     warm->step.run = step;
     warm->notify = notify;
     warm->context = context;
-    warm->request = (struct batch_request){.table = *table,
-                                           .column = column,
+    warm->server_ids = request->server_ids;
+    warm->server_count = request->server_count;
+    warm->request = (struct batch_request){.table = request->table,
+                                           .column = request->column,
                                            .selector = ROW_BY_INDEX,
                                            .rows = warm->rows,
                                            .detail = BLOB_WITH_OBJECT,
@@ -160,5 +227,6 @@ void warm_free(struct warm *warm)
     loop_unpost(warm->loop, &warm->step);
     sched_client_release(warm->client);
     snapshot_unref(warm->progress.snapshot);
+    free(warm->ranges);
     free(warm);
 }

@@ -12,12 +12,22 @@ struct warm_progress {
     struct status status; /* once it is over */
 };
 
+enum { WARM_MAX_SERVERS = 256 };
+
+struct warm_request {
+    struct table_ref table;
+    const char *column;
+    /* If any, only the bytes that base/placement.h gives to the first of them are read. */
+    const uint64_t *server_ids;
+    size_t server_count;
+};
+
 struct warm;
 
-/* Borrows its arguments. `notify` runs later, on this loop, whenever there is progress; the last
- * time, and only then, `is_over` is set. */
-struct warm *warm_start(const struct read_env *env, const struct table_ref *table,
-                        const char *column, struct read_guard guard, struct quota_charge *charge,
+/* Borrows what its arguments point to. `notify` runs later, on this loop, whenever there is
+ * progress; the last time, and only then, `is_over` is set. */
+struct warm *warm_start(const struct read_env *env, const struct warm_request *request,
+                        struct read_guard guard, struct quota_charge *charge,
                         void (*notify)(void *context), void *context);
 /* Makes the end come sooner. */
 void warm_cancel(struct warm *warm);

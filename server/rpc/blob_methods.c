@@ -14,6 +14,7 @@ enum { LENGTHS_PER_MESSAGE = 4096, FAILURES_PER_MESSAGE = 32, DATA_FIELD = 15 };
 struct blob_call {
     struct call *call;
     bool with_data;
+    bool with_addresses;
     bool per_request_errors;
     bool succeeded;
     struct batch *batch;
@@ -34,6 +35,18 @@ static Blobd__V1__Failure failure_message(const struct blob_call *blobs, size_t 
     caller_hide_locations(call_caller(blobs->call), shown.message);
     failure.message = text_printable(shown.message); /* a protobuf string must be UTF-8 */
     return failure;
+}
+
+static void send_addresses(struct blob_call *blobs, const struct request_outcome *outcomes,
+                           size_t count)
+{
+    uint64_t addresses[LENGTHS_PER_MESSAGE];
+    for (size_t i = 0; i < count; i++)
+        addresses[i] = outcomes[i].row_address;
+    Blobd__V1__GetBlobSizesResponse message = BLOBD__V1__GET_BLOB_SIZES_RESPONSE__INIT;
+    message.n_addresses = count;
+    message.addresses = addresses;
+    wire_append_message(call_reply(blobs->call), &message.base);
 }
 
 static void send_lengths(struct blob_call *blobs, const struct batch_result *batch)
@@ -65,6 +78,9 @@ static void send_lengths(struct blob_call *blobs, const struct batch_result *bat
         }
     }
     wire_append_message(call_reply(blobs->call), &message.base);
+    if (blobs->with_addresses && message.n_lengths > 0)
+        send_addresses(blobs, &batch->outcomes[blobs->lengths_sent - message.n_lengths],
+                       message.n_lengths);
     blobs->has_begun = true;
     for (size_t i = 0; i < message.n_failures; i++)
         free(failures[i].message);
@@ -216,12 +232,13 @@ static bool read_options(struct batch_request *request, Blobd__V1__RowSelector s
 }
 
 static void start(struct call *call, struct batch_request *request, Blobd__V1__RowSelector selector,
-                  Blobd__V1__ErrorMode error_mode)
+                  Blobd__V1__ErrorMode error_mode, bool with_addresses)
 {
     static const struct call_handler handler = {proceed, stop, destroy};
     struct blob_call *blobs = NEW(struct blob_call);
     blobs->call = call;
     blobs->with_data = request->detail == BLOB_WITH_OBJECT;
+    blobs->with_addresses = with_addresses;
     blobs->payload = (struct payload){.peek = peek_payload, .consume = consume_payload};
     call_set_handler(call, &handler, blobs);
     call_trace(call)->database = request->table.database;
@@ -264,7 +281,7 @@ static void start_read(struct call *call, const ProtobufCMessage *base)
                                     .to_end = message->to_end,
                                     .to_end_count = message->n_to_end,
                                     .detail = BLOB_WITH_OBJECT};
-    start(call, &request, message->selector, message->error_mode);
+    start(call, &request, message->selector, message->error_mode, false);
 }
 
 static void start_sizes(struct call *call, const ProtobufCMessage *base)
@@ -275,7 +292,7 @@ static void start_sizes(struct call *call, const ProtobufCMessage *base)
                                     .count = message->n_rows,
                                     .rows = message->rows,
                                     .detail = BLOB_SIZE_ONLY};
-    start(call, &request, message->selector, message->error_mode);
+    start(call, &request, message->selector, message->error_mode, message->with_addresses);
 }
 
 const struct rpc_method read_blobs_method = {

@@ -70,12 +70,13 @@ static void start(struct call *call, const ProtobufCMessage *base)
 {
     static const struct call_handler handler = {proceed, stop, destroy};
     const Blobd__V1__WarmCacheRequest *message = (const void *)base;
-    struct table_ref table = table_ref_from_message(message->table);
+    const struct warm_request request = {table_ref_from_message(message->table), message->column,
+                                         message->server_ids, message->n_server_ids};
     struct warm_call *warming = NEW(struct warm_call);
     warming->call = call;
     struct status status;
-    warming->warm = service_warm(call_service(call), call_caller(call), &table, message->column,
-                                 call_charge(call), on_progress, warming, &status);
+    warming->warm = service_warm(call_service(call), call_caller(call), &request, call_charge(call),
+                                 on_progress, warming, &status);
     if (warming->warm == NULL) {
         free(warming);
         call_fail(call, &status);

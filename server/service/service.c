@@ -54,13 +54,17 @@ struct batch *service_resolve(struct service *service, const struct caller *call
 }
 
 struct warm *service_warm(struct service *service, const struct caller *caller,
-                          const struct table_ref *table, const char *column,
-                          struct quota_charge *charge, void (*notify)(void *context), void *context,
-                          struct status *status)
+                          const struct warm_request *request, struct quota_charge *charge,
+                          void (*notify)(void *context), void *context, struct status *status)
 {
-    if (!caller_check(caller, RIGHT_READ, table->database, table->table, status))
+    if (!caller_check(caller, RIGHT_READ, request->table.database, request->table.table, status))
         return NULL;
-    return warm_start(&service->env, table, column, caller_guard(caller), charge, notify, context);
+    if (request->server_count > WARM_MAX_SERVERS) {
+        status_set(status, STATUS_INVALID_ARGUMENT, "there are more than %d server ids",
+                   WARM_MAX_SERVERS);
+        return NULL;
+    }
+    return warm_start(&service->env, request, caller_guard(caller), charge, notify, context);
 }
 
 struct query_run *service_query(struct service *service, const struct caller *caller,

@@ -44,9 +44,8 @@ struct batch *service_resolve(struct service *service, const struct caller *call
 
 /* On a loop. As warm_start(); NULL if it is refused. */
 struct warm *service_warm(struct service *service, const struct caller *caller,
-                          const struct table_ref *table, const char *column,
-                          struct quota_charge *charge, void (*notify)(void *context), void *context,
-                          struct status *status);
+                          const struct warm_request *request, struct quota_charge *charge,
+                          void (*notify)(void *context), void *context, struct status *status);
 
 /* On a loop. As query_run_start(). */
 struct query_run *service_query(struct service *service, const struct caller *caller,

@@ -170,11 +170,12 @@ static bool locate(struct blob_cursor *cursor, struct row_key key, struct blob_l
         if (blob == NULL)
             return false;
     }
-    if (blob == NULL || blob->kind == LANCE_BLOB_NULL) {
+    if (blob == NULL || blob->kind == LANCE_BLOB_NULL)
         *location = (struct blob_location){.is_null = true};
-        return true;
-    }
-    return follow_descriptor(cursor, &place, blob, location, status);
+    else if (!follow_descriptor(cursor, &place, blob, location, status))
+        return false;
+    location->row_address = (uint64_t)row.fragment->id << 32 | row.offset;
+    return true;
 }
 
 static bool is_fault_of_a_file(const struct blob_cursor *cursor, const struct status *status)

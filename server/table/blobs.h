@@ -27,6 +27,7 @@ enum blob_detail { BLOB_SIZE_ONLY, BLOB_WITH_OBJECT };
 
 struct blob_location {
     bool is_null;
+    uint64_t row_address;
     uint64_t size;
     /* With BLOB_WITH_OBJECT and a size above 0: a reference, which the caller releases, to a handle
      * that sched_prepare_object() has seen. Otherwise NULL. */

@@ -1,7 +1,8 @@
-"""The way in: a client for one server."""
+"""The way in: a client for one server, or for several over the same tables."""
 
 import operator
 import os
+from collections.abc import Iterable
 
 import pyarrow as pa
 
@@ -15,7 +16,7 @@ from blobd._table import Table
 
 
 class Client:
-    """A blobd server. Make one with `connect`.
+    """One or more blobd servers. Make one with `connect`.
 
     Any number of threads may use it at once. It survives fork() and pickling: each process opens
     its own connections.
@@ -84,13 +85,13 @@ class Client:
         return Job(self._channels, fields)
 
     def job(self, id: str, *, timeout: float | None = None) -> Job:
-        """A job that this server has accepted."""
+        """A job, from whichever server accepted it."""
         return Job(self._channels, self._channels.call(Channel.get_job, timeout, id))
 
     def jobs(
         self, *, only_active: bool = False, limit: int | None = None, timeout: float | None = None
     ) -> list[Job]:
-        """This server's jobs, newest first."""
+        """The jobs of all servers, newest first."""
         if limit is not None and operator.index(limit) < 1:
             raise InvalidArgumentError(f"limit must be 1 or more, not {limit}")
         listed = self._channels.call(Channel.list_jobs, timeout, only_active, limit or 0)
@@ -116,7 +117,7 @@ class Client:
 
 
 def connect(
-    address: str | None = None,
+    address: str | Iterable[str] | None = None,
     *,
     api_key: str | None = None,
     tls_ca: FilePath | None = None,
@@ -129,7 +130,8 @@ def connect(
     """Connects to a server, or raises UnavailableError at once.
 
     `address` is "HOST:PORT", "tls://HOST:PORT" or "unix:PATH", by default $BLOBD_SERVER or else
-    127.0.0.1:7461.
+    127.0.0.1:7461. Several servers over the same tables are a list, addresses between commas, or
+    a name with several records: reads are spread over them, and one that answers is enough.
     `api_key` is sent with every call, and is by default $BLOBD_API_KEY.
     `tls_ca` is a PEM file of the authorities to trust in place of the system's, `tls_cert` and
     `tls_key` are a client certificate, and `tls_name` is the name that the server's certificate
@@ -140,6 +142,8 @@ def connect(
     """
     if address is None:
         address = os.environ.get("BLOBD_SERVER") or _native.DEFAULT_ADDRESS
+    elif not isinstance(address, str):
+        address = ",".join(address)
     credentials = Credentials.of(address, api_key, tls_ca, tls_cert, tls_key, tls_name)
     channels = Channels(address, timeout, retry_time, credentials)
     channels.call(Channel.connect, None)

@@ -20,6 +20,7 @@ from tests.support import BUILD, blobctl, lance_tables
 from tests.support.daemon import Daemon, wait_until
 from tests.support.haproxy import Haproxy
 from tests.support.proxy import Fault, Proxy
+from tests.support.relay import Relay
 from tests.support.tls import Authority, TlsDaemon
 
 MIB = 1 << 20
@@ -155,6 +156,19 @@ def test_one_huge_blob_is_striped_and_streams_in_order(trio):
         command = blobctl.command(listed(trio), "cat", "mixed", "blob", len(MIXED) - 1)
         assert subprocess.check_output(command) == HUGE
     assert sum(grown) == 10 and max(grown) < 10
+
+
+def test_a_part_that_breaks_goes_on_elsewhere(trio):
+    rng = random.Random(0)
+    rows = [1503, *range(90), 1502, 1501, 1500]
+    for _ in range(4):
+        with (
+            Relay(trio[0].address, [rng.randrange(MIB)]) as one,
+            Relay(trio[1].address, [rng.randrange(MIB, 3 * MIB)]) as other,
+        ):
+            client = blobd.connect([one.address, other.address, trio[2].address], retry_time=0)
+            read = client.open_table("mixed").fetch_blobs("blob", rows)
+            assert read.to_pylist() == [MIXED[row] for row in rows]
 
 
 def test_a_late_failure_names_the_callers_request(trio, root):

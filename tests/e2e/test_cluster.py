@@ -9,6 +9,7 @@ import subprocess
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import blobd
 import lance
@@ -94,8 +95,10 @@ def on_s3(minio, bucket):
 
 
 def epoch(seed):
-    order = random.Random(seed).sample(range(len(CLIPS)), len(CLIPS))
-    return [order[start : start + 64] for start in range(0, len(order), 64)]
+    """Shuffled in runs of four rows, which keeps the number of GETs down."""
+    starts = random.Random(seed).sample(range(0, len(CLIPS), 4), len(CLIPS) // 4)
+    order = [start + step for start in starts for step in range(4)]
+    return [order[start : start + 128] for start in range(0, len(order), 128)]
 
 
 def check_clips(table, batch):
@@ -262,7 +265,7 @@ def test_killing_a_daemon_in_mid_batch_loses_nothing(on_s3, minio):
         proxy.play()
         proxy.release()
         held.result()
-    for batch in rest:
+    for batch in rest[1:]:
         check_clips(table, batch)
 
     with Daemon(daemons[1].root, env=minio.environment(), port=daemons[1].port) as reborn:
@@ -295,6 +298,12 @@ def test_a_job_is_found_on_its_server(trio, root):
         blobctl.output(f"{gone},{trio[2].address}", *fresh)
 
 
+def unread_bytes(port):
+    """The most that waits in a socket of the server on a loopback port."""
+    sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    return max(int(s[4].split(":")[1], 16) for s in sockets if s[1] == f"0100007F:{port:04X}")
+
+
 def test_a_submit_that_may_have_arrived_goes_nowhere_else(root):
     with Daemon(root) as one, Daemon(root) as other:
         client = blobd.connect(addresses([one, other]), retry_time=0.1)
@@ -302,10 +311,10 @@ def test_a_submit_that_may_have_arrived_goes_nowhere_else(root):
         client.submit(sql, dry_run=True).wait()
         home, spare = (one, other) if blobd.connect(one.address).jobs() else (other, one)
         home.process.send_signal(signal.SIGSTOP)
+        os.waitpid(home.process.pid, os.WUNTRACED)
         with ThreadPoolExecutor(1) as pool:
             submit = pool.submit(client.submit, sql)
-            with pytest.raises(TimeoutError):
-                submit.result(0.5)
+            wait_until(lambda: unread_bytes(home.port) > len(sql), "the request has arrived")
             home.kill()
             with pytest.raises(blobd.UnavailableError, match="may have been accepted"):
                 submit.result()

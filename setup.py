@@ -69,7 +69,7 @@ setup(
         Extension(
             "blobd._native",
             sources=sorted(glob("client/lib/*.c") + glob("client/python/native/*.c")),
-            include_dirs=["client/lib", "server"],
+            include_dirs=["client/lib", "proto"],
             define_macros=[
                 ("_GNU_SOURCE", None),
                 *([("Py_LIMITED_API", "0x030b0000")] if ABI3 else []),

@@ -12,6 +12,9 @@ BLOBCTL_OBJECTS := $(call objects_of,$(filter-out %/main.c,$(wildcard client/blo
 	$(addprefix server/base/,alloc.c bytes.c json_file.c key_file.c nearest.c scope.c status.c \
 		text.c))
 
+# These include placement.h, the one part of the protocol that is written in C.
+$(foreach file,lib/cluster lib/spread read/warm,%/$(file).o %/$(file).ok): COMPILE_FLAGS += -Iproto
+
 all: $(BUILD)/libblobd.so $(BUILD)/blobctl
 
 $(BUILD)/$(LIBBLOBD_SONAME): $(LIBBLOBD_OBJECTS) client/lib/libblobd.map

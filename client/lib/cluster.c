@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/placement.h"
+#include "blobd/v1/placement.h"
 #include "common.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/placement.h"
+#include "blobd/v1/placement.h"
 #include "client.h"
 #include "common.h"
 

@@ -2,7 +2,7 @@
  *
  * 1. The survey asks one server for each row's size and address. That settles the snapshot, the
  *    nulls and the place of every byte in the result, and reads no payload.
- * 2. The requests are cut into pieces by base/placement.h. Each server's pieces are a part: an
+ * 2. The requests are cut into pieces by placement.h. Each server's pieces are a part: an
  *    ordinary read at the survey's snapshot, which receives them in place, and resumes at another
  *    server if its own fails.
  * 3. The read's own assembly is shown the pieces in order, as if one server had sent them.

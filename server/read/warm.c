@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/placement.h"
+#include "blobd/v1/placement.h"
 #include "sched/sched.h"
 
 enum { ROWS_PER_BATCH = 2048, MAX_STRIPES_PER_BATCH = 1 << 21 };

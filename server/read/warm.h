@@ -17,7 +17,7 @@ enum { WARM_MAX_SERVERS = 256 };
 struct warm_request {
     struct table_ref table;
     const char *column;
-    /* If any, only the bytes that base/placement.h gives to the first of them are read. */
+    /* If any, only the bytes that placement.h gives to the first of them are read. */
     const uint64_t *server_ids;
     size_t server_count;
 };

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "rpc/http2_memory.h"
 #include "rpc/stream.h"
 
 /* Windows bound nothing here: requests are taken as they come, and paid for out of their quota. */
@@ -178,7 +179,8 @@ static nghttp2_session *new_http2(struct session *session)
     nghttp2_option_set_stream_reset_rate_limit(options, INT32_MAX, INT32_MAX);
 
     nghttp2_session *http2 = NULL;
-    nghttp2_session_server_new2(&http2, callbacks, session, options);
+    nghttp2_mem memory = http2_memory();
+    nghttp2_session_server_new3(&http2, callbacks, session, options, &memory);
     nghttp2_session_callbacks_del(callbacks);
     nghttp2_option_del(options);
     return or_abort(http2);

@@ -13,7 +13,7 @@ import blobd
 import grpc
 import pytest
 
-from tests.support import raw_grpc, raw_http
+from tests.support import SANITIZED, raw_grpc, raw_http
 from tests.support.client_tables import BLOBS, write_blobs
 from tests.support.daemon import Daemon, wait_until
 from tests.support.grpc_stubs import BlobServiceStub, pb
@@ -299,3 +299,15 @@ def test_running_out_of_descriptors(root):
         wait_until(lambda: client.status().metrics["connections"] <= 3, "the crowd has left")
         wait_until(lambda: crowd[-1].request("GET", "/v1/table/").status == 200, "it is served")
         assert client.open_table("t").fetch_blobs("data", [0, 5]).to_pylist() == [BLOBS[0], LARGE]
+
+
+def test_a_connection_that_takes_large_frames_holds_no_memory_for_them(root):
+    # As after long use: malloc() takes large blocks from its heap, all of which is resident.
+    worn = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_PERTURB_": "1"}
+    with Daemon(root, env=worn) as daemon, contextlib.ExitStack() as stack:
+        before = daemon.memory()
+        for _ in range(200):
+            connection = stack.enter_context(RawConnection(daemon.port, frame_size=1 << 20))
+            connection.call(raw_grpc.read_request("t", "data", [(0, 0, 1)]))
+            connection.receive_until(HEADERS, END_STREAM)
+        assert SANITIZED or daemon.memory() - before < 50 << 20

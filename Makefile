@@ -3,6 +3,7 @@
 # make test    installs what is missing and runs every test, plain and under ASan and UBSan
 # make lint    checks format, warnings, types and layering
 # make faults  damages tables, fails each storage call and kills the daemon; see docs/reliability.md
+# make tsan, coverage and soak are the other long checks there
 # make bench   measures blobd beside pylance
 # make fuzz    installs clang and fuzzes each parser for five minutes
 # make install, uninstall, deb, wheel and sdist are in mk/install.mk

@@ -94,6 +94,7 @@ void job_plan_init(struct job_plan *plan, struct jobs *jobs, const struct job_re
 
 void job_plan_clear(struct job_plan *plan)
 {
+    arrow_array_unref(plan->rows);
     conformer_free(plan->conformer);
     query_free(plan->query);
 }
@@ -145,14 +146,23 @@ bool job_plan_aim(struct job_plan *plan, const struct table_target *target, stru
 
 bool job_plan_next(struct job_plan *plan, struct arrow_array **batch, struct status *status)
 {
-    struct arrow_array *rows;
     *batch = NULL;
-    if (!query_next(plan->query, &rows, status))
-        return false;
-    if (rows == NULL)
-        return true;
-    *batch = conformer_apply(plan->conformer, rows, status);
-    arrow_array_unref(rows);
+    if (plan->rows == NULL) {
+        struct arrow_array *rows;
+        if (!query_next(plan->query, &rows, status))
+            return false;
+        if (rows == NULL)
+            return true;
+        plan->rows = rows;
+        plan->next_row = 0;
+    }
+    const struct growth_limit limit = {jobs_current_options(plan->jobs).query_limits.memory,
+                                       "limits.query_memory"};
+    *batch = conformer_apply_next(plan->conformer, plan->rows, &plan->next_row, limit, status);
+    if (plan->next_row == plan->rows->length) {
+        arrow_array_unref(plan->rows);
+        plan->rows = NULL;
+    }
     return *batch != NULL;
 }
 

@@ -12,6 +12,8 @@ struct job_plan {
     struct query *query;
     struct query_target names;
     struct conformer *conformer;
+    struct arrow_array *rows; /* of the query, fitted up to `next_row`; or NULL */
+    size_t next_row;
 };
 
 /* `record` is borrowed. Its sources are read at their pinned versions. Does not block. */

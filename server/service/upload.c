@@ -6,6 +6,7 @@
 #include "jobs/jobs.h"
 #include "jobs/write.h"
 #include "service/service.h"
+#include "service/uploads.h"
 #include "sql/conform.h"
 #include "table/blob_reference.h"
 
@@ -27,6 +28,7 @@ struct upload {
 struct upload_part {
     struct list link;
     uint32_t number;
+    uint64_t row_size;
     struct conformer *conformer;
     struct table_writer *writer;
     struct write_totals totals;
@@ -119,6 +121,7 @@ struct upload_part *upload_part_begin(struct upload *upload, const struct arrow_
         return NULL;
     struct upload_part *part = NEW(struct upload_part);
     part->conformer = conformer;
+    part->row_size = upload->service->uploads->limits.row_size;
     pthread_mutex_lock(&upload->lock);
     part->number = upload->part_count++;
     list_append(&upload->parts, &part->link);
@@ -149,9 +152,14 @@ static bool blame_input(struct status *status)
 bool upload_part_add(struct upload_part *part, const struct arrow_array *batch, int spool,
                      struct status *status)
 {
-    struct arrow_array *fitted = conformer_apply(part->conformer, batch, status);
-    bool ok = fitted != NULL && table_writer_add(part->writer, fitted, spool, status);
-    arrow_array_unref(fitted);
+    const struct growth_limit limit = {part->row_size, "limits.upload_row_size"};
+    bool ok = true;
+    for (size_t next = 0; ok && next < batch->length;) {
+        struct arrow_array *fitted =
+            conformer_apply_next(part->conformer, batch, &next, limit, status);
+        ok = fitted != NULL && table_writer_add(part->writer, fitted, spool, status);
+        arrow_array_unref(fitted);
+    }
     return ok || blame_input(status);
 }
 

@@ -7,34 +7,9 @@
 #include "base/alloc.h"
 #include "base/nearest.h"
 #include "lance/jsonb.h"
-#include "sql/conform_scalar.h"
+#include "sql/conform_steps.h"
 #include "sql/expr/types.h"
 #include "table/blob_reference.h"
-
-enum step_kind {
-    STEP_NULLS,  /* the source has no such field, or its type is null */
-    STEP_VALUES, /* one at a time, unless the types are equal */
-    STEP_JSON,   /* from Lance's binary form to text */
-    STEP_BLOB,   /* from binary values */
-    STEP_STRUCT,
-    STEP_LIST,
-};
-
-#define NO_SOURCE SIZE_MAX
-
-struct step {
-    enum step_kind kind;
-    const struct arrow_field *to; /* in the conformer's schema */
-    const struct step *parent;
-    size_t source; /* among the children of the parent's source */
-    scalar_conversion *convert;
-    struct step *children; /* one for each child of a struct or a list */
-};
-
-struct conformer {
-    struct arrow_field schema;
-    struct step root;
-};
 
 /* Puts the path of the step's column before the message. Returns false. */
 static bool blame(const struct step *step, struct status *status)

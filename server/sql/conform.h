@@ -19,3 +19,16 @@ void conformer_free(struct conformer *conformer);
  * none may be, fails with the column's name. */
 struct arrow_array *conformer_apply(const struct conformer *conformer,
                                     const struct arrow_array *batch, struct status *status);
+
+/* Rows can grow without bound on the way: dictionaries are spelled out, and a null takes the room
+ * of a value. This is the most that one row may add, in bytes, and that limit's name. */
+struct growth_limit {
+    uint64_t row;
+    const char *setting;
+};
+
+/* conformer_apply() for the rows from `*next` on that add a few MiB together, or else for one.
+ * Moves `*next` past them. */
+struct arrow_array *conformer_apply_next(const struct conformer *conformer,
+                                         const struct arrow_array *batch, size_t *next,
+                                         struct growth_limit limit, struct status *status);

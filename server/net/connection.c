@@ -6,10 +6,14 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "net/connection_set.h"
 #include "net/tls_stream.h"
+
+/* While others queue to connect, a connection has this long to show a key. */
+#define UNVOUCHED_WHEN_CROWDED (3 * SECOND)
 
 struct connection {
     int socket;
@@ -30,6 +34,8 @@ struct connection {
     bool is_paused;
     bool is_finishing;
     bool outlasts_input;
+    bool is_vouched_for;
+    uint64_t opened_at;
 
     struct patience patience;
     uint64_t writable_count; /* how often a full socket has made room */
@@ -164,6 +170,7 @@ static struct connection *new_connection(const struct arrival *arrival)
     connection->set = arrival->set;
     connection->protocol = arrival->protocol;
     connection->resume.run = on_resume;
+    connection->opened_at = clock_now();
     memcpy(connection->peer, arrival->peer, sizeof connection->peer);
     struct event_base *base = loop_base(connection->loop);
     connection->readable =
@@ -217,6 +224,11 @@ static struct wait present_wait(struct connection *connection)
 void connection_watch(struct list *link, enum urgency urgency, uint64_t now)
 {
     struct connection *connection = CONTAINER_OF(link, struct connection, link);
+    if (urgency == URGENCY_CROWDED && !connection->is_vouched_for &&
+        now - connection->opened_at >= UNVOUCHED_WHEN_CROWDED) {
+        close_connection(connection);
+        return;
+    }
     struct wait wait = present_wait(connection);
     if (!patience_has_run_out(&connection->patience, wait, &connection->set->limits, urgency, now))
         return;
@@ -294,6 +306,11 @@ void connection_finish(struct connection *connection)
 {
     connection->is_finishing = true;
     connection_wake(connection);
+}
+
+void connection_vouch(struct connection *connection)
+{
+    connection->is_vouched_for = true;
 }
 
 void connection_outlast_input(struct connection *connection)

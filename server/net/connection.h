@@ -49,6 +49,10 @@ void connection_limit_unsent(struct connection *connection);
 /* True while the peer takes no more. */
 bool connection_is_full(const struct connection *connection);
 
+/* A request other than a health check has been let in. Until then,
+ * the connection gives way to those that wait, whatever it does. */
+void connection_vouch(struct connection *connection);
+
 /* Closes the connection once its output has left, with care that the peer gets all of it. Neither
  * `receive` nor `produce` is called again, and `close` never inside this call. */
 void connection_finish(struct connection *connection);

@@ -111,8 +111,12 @@ static bool let_in(struct exchange *exchange, bool is_post, struct target *targe
     exchange->arguments.row_id = captures[2];
     if (route != NULL)
         exchange->trace.operation = route->pattern;
-    if (route == NULL || route->entry != ENTRY_FREE)
-        return gate_pass(exchange, is_post, status) && is_parsed;
+    if (route == NULL || route->entry != ENTRY_FREE) {
+        if (!gate_pass(exchange, is_post, status))
+            return false;
+        connection_vouch(exchange->session->connection);
+        return is_parsed;
+    }
     /* So that nobody can fill limits.request_memory without a key. */
     return exchange->body_limit == 0 ||
            FAIL(status, STATUS_INVALID_ARGUMENT, "this route takes no body");

@@ -10,12 +10,15 @@
 
 /* Decoding more than this would hold up the loop. */
 #define MAX_DECODED_ON_LOOP (128 * KIB)
-/* For a conversation, and so that nobody can fill limits.request_memory without a key. */
+/* For a conversation, and for a call without a key. */
 #define MAX_SMALL_REQUEST (1 * KIB)
 /* What a conversation may have answered that its client has not taken. */
 #define MAX_UNREAD_ANSWERS (1 * MIB)
 /* Longer than any name that it could be taken for. */
 #define MAX_METADATA_SIZE (1 * KIB)
+
+/* On one connection. */
+enum { MAX_KEYLESS_CALLS = 32 };
 
 #define REFUSE(call, ...)                                                                          \
     do {                                                                                           \
@@ -80,15 +83,32 @@ void request_header(struct call *call, const char *name, const char *value, size
     }
 }
 
+/* Such calls are few and small, and stay out of limits.request_memory: so nobody can fill that
+ * without a key, and health checks are answered when it is full. */
+static bool admit_without_key(struct call *call, struct status *status)
+{
+    static struct quota unmetered = {.limit = UINT64_MAX};
+    size_t count = 0;
+    LIST_EACH (link, &call->session->calls)
+        count += CONTAINER_OF(link, struct call, link)->charge.quota == &unmetered;
+    if (count >= MAX_KEYLESS_CALLS)
+        return FAIL(status, STATUS_BUSY, "the connection has %d health checks open already",
+                    MAX_KEYLESS_CALLS);
+    call->charge.quota = &unmetered;
+    return true;
+}
+
 static bool authenticate(struct call *call, struct status *status)
 {
     if (call->method != NULL && call->method->entry == ENTRY_FREE)
-        return true;
+        return admit_without_key(call, status);
     call->caller = callers_authenticate(call->service->callers, &call->credential, status);
     call->trace.caller = call->caller;
     if (call->caller != NULL && call->is_from_page && !caller_has_key(call->caller))
         return FAIL(status, STATUS_PERMISSION_DENIED,
                     "blobd has no API keys, so it does not answer web pages");
+    if (call->caller != NULL)
+        connection_vouch(call->session->connection);
     return call->caller != NULL;
 }
 

@@ -17,6 +17,7 @@ from tests.support import SANITIZED, raw_grpc, raw_http
 from tests.support.client_tables import BLOBS, write_blobs
 from tests.support.daemon import Daemon, wait_until
 from tests.support.grpc_stubs import BlobServiceStub, pb
+from tests.support.keys import Keys
 from tests.support.raw_grpc import END_STREAM, GOAWAY, HEADERS, PING, RawConnection, frame
 
 TIMEOUT_MS = 200
@@ -24,6 +25,7 @@ LARGE = BLOBS[5]
 GET_SMALL = raw_http.encode("GET", "/v1/table/t/blob/data/0/bytes")
 GET_LARGE = raw_http.encode("GET", "/v1/table/t/blob/data/5/bytes")
 READ_LARGE = raw_grpc.read_request("t", "data", [(5, 0, len(LARGE))] * 4)
+WATCH_HEALTH = {":path": "/grpc.health.v1.Health/Watch"}
 
 
 @pytest.fixture(scope="module")
@@ -273,6 +275,49 @@ def test_connections_over_the_limit_wait_and_idle_ones_make_room(root):
         assert fourth.reply().status == 200
         assert [busy.reply().body for _ in range(3)] == [LARGE] * 3
         assert daemon.log.count("limits.connections is reached") == 1
+
+
+def test_connections_without_a_key_give_way_to_those_that_wait(root, tmp_path):
+    keys = Keys(tmp_path / "keys", reader="read:*/*")
+    get_large, get_small = (
+        raw_http.encode("GET", f"/v1/table/t/blob/data/{row}/bytes", headers=keys.header("reader"))
+        for row in (5, 0)
+    )
+    config = {"keys_file": str(keys.path), "limits": {"connections": 2}}
+    with (
+        Daemon(root, config=config) as daemon,
+        raw_http.Connection(daemon) as busy,
+        RawConnection(daemon.port) as watcher,
+    ):
+        busy.send(get_large * 3)
+        head = busy.head()
+        watcher.call(raw_grpc.framed(b""), WATCH_HEALTH)
+        watcher.receive_until(raw_grpc.DATA)
+        with raw_http.Connection(daemon) as waiting:
+            waiting.socket.settimeout(15)
+            waiting.send(get_small)
+            assert waiting.reply().status == 200
+        assert [busy.body(head), busy.reply().body, busy.reply().body] == [LARGE] * 3
+
+
+def test_health_checks_hold_no_request_memory_and_are_few(limited):
+    daemon = limited()
+    with RawConnection(daemon.port) as connection:
+        for _ in range(100):
+            connection.call(raw_grpc.framed(b"\x0a\xe8\x07" + b"x" * 1000), WATCH_HEALTH)
+        connection.send(PING, 0, 0, bytes(8))
+        connection.receive_until(PING)
+        wait_until(lambda: daemon.metrics()["calls"] == 32 + 1, "the others are refused", 10)
+        assert daemon.metrics()["request_memory_used_bytes"] < 1000
+
+
+@pytest.mark.parametrize("header", ["connection", "Upper", "te", ":late"])
+def test_a_request_with_a_forbidden_header_goes_no_further(limited, header):
+    with RawConnection(limited().port) as connection:
+        _, frames = connection.prepare(READ_LARGE, {header: "x"})
+        connection.socket.sendall(b"".join(frames))
+        while (kind := connection.receive()[0]) != raw_grpc.RST_STREAM:
+            assert kind not in (HEADERS, raw_grpc.DATA)
 
 
 def test_running_out_of_descriptors(root):

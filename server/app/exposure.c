@@ -62,7 +62,8 @@ static bool lies_in(const char *path, const char *directory)
     return is_within;
 }
 
-/* Whoever may write to some table can copy any file under an allowed prefix into it. */
+/* Whoever may write to some table can copy any file under an allowed prefix into it, and
+ * without keys any under a root. */
 static bool check_secret(const struct config *config, const char *what, const char *path,
                          struct status *status)
 {
@@ -73,6 +74,12 @@ static bool check_secret(const struct config *config, const char *what, const ch
             return FAIL(status, STATUS_INVALID_ARGUMENT,
                         "%s: %s lies under %s in allowed_prefixes, where clients could read it",
                         what, path, config->allowed_prefixes.items[i]);
+    }
+    for (size_t i = 0; config->keys_file == NULL && i < config->database_count; i++) {
+        if (lies_in(path, config->databases[i].root))
+            return FAIL(status, STATUS_INVALID_ARGUMENT,
+                        "%s: %s lies under the root %s, where clients could read it", what, path,
+                        config->databases[i].root);
     }
     return true;
 }

@@ -117,6 +117,12 @@ def test_no_secret_may_lie_under_an_allowed_prefix(machine, settings):
     assert status == 2 and "where clients could read it" in said
 
 
+def test_without_keys_no_tls_key_may_lie_under_a_root(machine):
+    status, said = check(machine, TLS | {"root": "etc"})
+    assert status == 2 and "where clients could read it" in said
+    assert check(machine, TLS | KEYS | {"root": "etc"})[0] == 0
+
+
 def test_only_programs_and_known_names_get_in_without_keys():
     browser = {"User-Agent": "Mozilla/5.0"}
     form = {"Content-Type": "application/x-www-form-urlencoded"}

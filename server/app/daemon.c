@@ -290,6 +290,7 @@ bool daemon_reload(struct daemon *daemon, const struct config *fresh, struct sta
     query_runner_set_limits(service->queries, &for_queries);
     const struct jobs_options for_jobs = job_options(daemon, fresh);
     jobs_set_limits(service->jobs, &for_jobs);
+    uploads_set_limits(service->uploads, &fresh->uploads);
     return true;
 }
 

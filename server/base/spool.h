@@ -9,8 +9,8 @@
 /* What all spools together may hold. Any thread. */
 struct spool_space {
     const char *directory;
-    const char *setting; /* the limit's name, for messages */
-    uint64_t limit;
+    const char *setting;    /* the limit's name, for messages */
+    _Atomic uint64_t limit; /* may be changed at any time */
     atomic_uint_fast64_t used;
 };
 

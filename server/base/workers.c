@@ -12,7 +12,6 @@ enum { IDLE_SECONDS = 10, STACK_SIZE = 8 * 1024 * 1024 };
 
 struct workers {
     const char *name;
-    size_t max_threads;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t work_arrived;
@@ -20,6 +19,7 @@ struct workers {
     struct list tasks;
     size_t unfinished; /* queued or running */
     size_t threads;
+    size_t max_threads;
     bool stopping;
     /* The last thread that ended. Each joins the one before it, and workers_free() the last. */
     bool has_ended_thread;
@@ -29,7 +29,8 @@ struct workers {
 /* Returns NULL when the thread should end. The last thread stays, so that a task always has one. */
 static struct task *wait_for_task_locked(struct workers *workers)
 {
-    while (list_is_empty(&workers->tasks) && !workers->stopping) {
+    while (list_is_empty(&workers->tasks) && !workers->stopping &&
+           workers->threads <= workers->max_threads) {
         struct timespec until;
         clock_gettime(CLOCK_MONOTONIC, &until);
         until.tv_sec += IDLE_SECONDS;
@@ -37,6 +38,8 @@ static struct task *wait_for_task_locked(struct workers *workers)
         if (error == ETIMEDOUT && workers->threads > 1)
             break;
     }
+    if (workers->threads > workers->max_threads)
+        return NULL;
     struct list *link = list_pop(&workers->tasks);
     return link != NULL ? CONTAINER_OF(link, struct task, link) : NULL;
 }
@@ -121,15 +124,29 @@ void workers_free(struct workers *workers)
     free(workers);
 }
 
+/* If no thread can be started, those that exist get to the tasks in time. */
+static void add_threads_locked(struct workers *workers)
+{
+    while (workers->unfinished > workers->threads && workers->threads < workers->max_threads &&
+           start_thread(workers))
+        workers->threads++;
+}
+
+void workers_set_max_threads(struct workers *workers, size_t max_threads)
+{
+    pthread_mutex_lock(&workers->lock);
+    workers->max_threads = max_threads;
+    add_threads_locked(workers);
+    pthread_cond_broadcast(&workers->work_arrived);
+    pthread_mutex_unlock(&workers->lock);
+}
+
 void workers_submit(struct workers *workers, struct task *task)
 {
     pthread_mutex_lock(&workers->lock);
     list_append(&workers->tasks, &task->link);
     workers->unfinished++;
-    /* If no thread can be started, those that exist get to the task in time. */
-    if (workers->unfinished > workers->threads && workers->threads < workers->max_threads &&
-        start_thread(workers))
-        workers->threads++;
+    add_threads_locked(workers);
     pthread_cond_signal(&workers->work_arrived);
     pthread_mutex_unlock(&workers->lock);
 }

@@ -15,5 +15,7 @@ void workers_drain(struct workers *workers);
 /* Drains the pool and frees it. */
 void workers_free(struct workers *workers);
 
+/* At least 1. Threads that are too many end after their task. Any thread. */
+void workers_set_max_threads(struct workers *workers, size_t max_threads);
 /* Runs `task` on a worker. Tasks start in the order given. Any thread. */
 void workers_submit(struct workers *workers, struct task *task);

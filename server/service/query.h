@@ -23,7 +23,7 @@ struct query_runner_options {
 /* `catalog` is borrowed. */
 struct query_runner *query_runner_new(const struct query_runner_options *options,
                                       struct catalog *catalog);
-/* Any thread. For the runs that start from now on. The concurrency and the directory stay. */
+/* Any thread. For the runs that start from now on. The directory stays. */
 void query_runner_set_limits(struct query_runner *runner,
                              const struct query_runner_options *options);
 /* Once every run is over, and while the loops still run. Blocks. */

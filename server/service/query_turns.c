@@ -26,15 +26,22 @@ void run_take_turn(struct query_run *run)
     pthread_mutex_unlock(&runner->lock);
 }
 
+static void give_turns_locked(struct query_runner *runner)
+{
+    while (runner->turns_taken < runner->options.concurrency && !list_is_empty(&runner->waiting)) {
+        runner->turns_taken++;
+        metric_add(METRIC_QUERIES_RUNNING, 1);
+        metric_subtract(METRIC_QUERIES_WAITING, 1);
+        run_submit_step(CONTAINER_OF(list_pop(&runner->waiting), struct query_run, link));
+    }
+}
+
 static void pass_turn_on(struct query_runner *runner)
 {
     pthread_mutex_lock(&runner->lock);
-    struct list *next = list_pop(&runner->waiting);
-    metric_subtract(next != NULL ? METRIC_QUERIES_WAITING : METRIC_QUERIES_RUNNING, 1);
-    if (next != NULL)
-        run_submit_step(CONTAINER_OF(next, struct query_run, link));
-    else
-        runner->turns_taken--;
+    runner->turns_taken--;
+    metric_subtract(METRIC_QUERIES_RUNNING, 1);
+    give_turns_locked(runner);
     pthread_mutex_unlock(&runner->lock);
 }
 
@@ -98,6 +105,9 @@ void query_runner_set_limits(struct query_runner *runner,
     runner->options.limits = options->limits;
     runner->options.max_wait = options->max_wait;
     runner->options.max_stall = options->max_stall;
+    runner->options.concurrency = options->concurrency;
+    workers_set_max_threads(runner->workers, max_u64(options->concurrency, runner->turns_taken));
+    give_turns_locked(runner);
     pthread_mutex_unlock(&runner->lock);
 }
 

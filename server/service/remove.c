@@ -3,9 +3,6 @@
 #include "service/upload.h"
 #include "table/drop.h"
 
-/* Each of them holds a worker that reads need too. */
-enum { MAX_WAITING_DELETES = 128 };
-
 struct filter {
     struct query_options options;
     const char *predicate;
@@ -54,17 +51,11 @@ bool service_delete_rows(struct service *service, const struct caller *caller,
     struct filter filter = {query_runner_query_options(service->queries), predicate, NULL};
     const struct delete_request request = {
         table->database, table->table, predicate, {open_filter, next_rows, close_filter, &filter}};
-    enum commit_outcome outcome = COMMIT_REFUSED;
-    if (atomic_fetch_add(&uploads->deletes, 1) < uploads->limits.running + MAX_WAITING_DELETES) {
-        semaphore_wait(&uploads->delete_turns);
-        outcome =
-            journaled_delete(service->journal, service->env.catalog, &request, result, status);
-        sem_post(&uploads->delete_turns);
-    } else {
-        status_set(status, STATUS_BUSY, "%d other deletes are waiting for their turn",
-                   MAX_WAITING_DELETES);
-    }
-    atomic_fetch_sub(&uploads->deletes, 1);
+    if (!uploads_begin_delete(uploads, status))
+        return false;
+    enum commit_outcome outcome =
+        journaled_delete(service->journal, service->env.catalog, &request, result, status);
+    uploads_end_delete(uploads);
     return commit_is_done(outcome, status);
 }
 

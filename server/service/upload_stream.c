@@ -49,7 +49,9 @@ static bool check_wanted(const struct upload_stream *stream, struct status *stat
 {
     if (stream->is_cancelled)
         return FAIL(status, STATUS_CANCELLED, "the upload was cancelled");
-    return stream->attempt == NULL || attempt_check(stream->attempt, status);
+    const struct upload_request *write = &stream->request.write;
+    return caller_check(write->caller, RIGHT_WRITE, write->database, write->table, status) &&
+           (stream->attempt == NULL || attempt_check(stream->attempt, status));
 }
 
 static bool wait_locked(struct upload_stream *stream, struct status *status)
@@ -92,6 +94,11 @@ static bool take_bytes(void *context, struct slice *bytes, struct status *status
     metric_add(METRIC_UPLOAD_BYTES, full.size);
     *bytes = (struct slice){full.data, full.size};
     return ok;
+}
+
+static bool may_continue(void *context, struct status *status)
+{
+    return check_wanted(context, status);
 }
 
 static bool on_progress(void *context, uint64_t rows, uint64_t blob_bytes, struct status *status)
@@ -177,10 +184,11 @@ static bool write_whole(struct upload_stream *stream, struct ipc_reader *reader,
 static bool read_stream(struct upload_stream *stream, struct status *status)
 {
     struct uploads *uploads = stream->service->uploads;
-    const struct ipc_limits limits = {BATCH_MEMORY, min_u64(SLICE_SIZE, uploads->limits.row_size),
-                                      uploads->limits.row_size, "limits.upload_row_size"};
-    struct ipc_reader *reader =
-        ipc_reader_open(&(struct ipc_source){take_bytes, stream}, &limits, &uploads->space, status);
+    uint64_t row_size = uploads->limits.row_size;
+    const struct ipc_limits limits = {BATCH_MEMORY, min_u64(SLICE_SIZE, row_size), row_size,
+                                      "limits.upload_row_size"};
+    const struct ipc_source source = {take_bytes, stream, may_continue};
+    struct ipc_reader *reader = ipc_reader_open(&source, &limits, &uploads->space, status);
     struct upload_request write = stream->request.write;
     write.schema = reader != NULL ? ipc_reader_schema(reader) : NULL;
     bool ok;

@@ -329,3 +329,20 @@ def test_a_job_does_not_commit_once_its_key_is_revoked(tmp_path, commit_site):
         watch = pb.WatchJobRequest(id=job.id)
         *_, job = stub.WatchJob(watch, metadata=keys.header("admin").items())
     assert job.state == pb.JOB_STATE_FAILED and "revoked" in job.error, job
+
+
+def test_a_job_does_not_resume_under_a_revoked_key(tmp_path, commit_site):
+    site, keys = commit_site, Keys(tmp_path / "keys", owner="write:*/*", admin="admin:*/*")
+    name = site.table().name
+    options = {"home": tmp_path, "env": site.minio.environment(site.proxy.endpoint)}
+    config = {"databases": {"far": {"root": site.roots["far"]}}, "keys_file": str(keys.path)}
+    with site.holding(SOURCE_READ), Daemon(site.roots["main"], config=config, **options) as daemon:
+        ask = pb.SubmitJobRequest(sql=f"CREATE TABLE {name} AS SELECT * FROM far.source")
+        job = Jobs(daemon).stub.SubmitJob(ask, metadata=keys.header("owner").items())
+        site.wait_for_hold()
+    keys.revoke("owner")
+    with Daemon(site.roots["main"], config=config, **options) as daemon:
+        stub, admin = Jobs(daemon).stub, keys.header("admin").items()
+        *_, job = stub.WatchJob(pb.WatchJobRequest(id=job.id), metadata=admin)
+        assert name not in stub.ListTables(pb.ListTablesRequest(), metadata=admin).tables
+    assert job.state == pb.JOB_STATE_FAILED and "revoked" in job.error, job

@@ -168,6 +168,31 @@ def test_the_queue(root):
             daemon.stop()
 
 
+def test_the_number_of_turns_reloads(root):
+    def config(queries):
+        return {"limits": {"queries": queries, "query_stall_ms": 3_600_000}}
+
+    with (
+        Daemon(root, config=config(1)) as daemon,
+        Connection(daemon) as first,
+        Connection(daemon) as second,
+        Connection(daemon) as third,
+    ):
+        first.send(ALL_OF_WIDE)
+        first.head()
+        second.send(ALL_OF_WIDE)
+        wait_for_levels(daemon, 1, 1)
+        assert "restart" not in daemon.reload(config(2))
+        wait_for_levels(daemon, 2, 0)
+        daemon.reload(config(1))
+        third.send(encode("POST", "/v1/table/many/count_rows/"))
+        wait_for_levels(daemon, 2, 1)
+        first.close()
+        wait_for_levels(daemon, 1, 1)
+        second.close()
+        assert third.reply().json() == 20_000
+
+
 def test_a_query_does_not_wait_for_ever(root):
     limits = {"queries": 1, "query_wait_ms": 50, "query_stall_ms": 3_600_000}
     with Daemon(root, config={"limits": limits}) as daemon, Connection(daemon) as holder:

@@ -1,6 +1,7 @@
 """Uploads on a bare socket: broken ones, the multipart protocol, limits and crashes."""
 
 import random
+import select
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -296,6 +297,48 @@ def test_the_limits_on_disk_and_on_rows(make_site):
         assert site.post("insert/", blob_of(size, compression="lz4")).status == 200
     reply = site.post("insert/?mode=overwrite", blob_of(2 * MIB))
     assert (reply.status, "limits.upload_row_size" in reply.error) == (413, True)
+
+
+def test_the_limits_on_uploads_reload(make_site):
+    site = make_site(uploads=1)
+
+    def reload(**limits):
+        assert "restart" not in site.daemon.reload({"limits": limits})
+
+    def upload_waits():
+        connection = Connection(site.daemon)
+        connection.send(encode("POST", f"{TABLE}/insert/", rows(2)))
+        assert not select.select([connection.socket], [], [], 0.2)[0]
+        return connection
+
+    with take_the_turn(site):
+        with upload_waits() as waiting:
+            reload(uploads=2)
+            assert waiting.reply().json() == {"version": 2}
+        reload(uploads=1, upload_spill=0, upload_row_size="1MiB", multipart_uploads=1)
+        waiting = upload_waits()
+    with waiting:
+        assert waiting.reply().json() == {"version": 3}
+    large = ipc_stream(pa.record_batch({"video": [bytes(17 * MIB)]}), compression="lz4")
+    assert "limits.upload_spill" in site.post("insert/", large).error
+    wide = ipc_stream(pa.record_batch({"text": ["x" * 2 * MIB]}))
+    assert "limits.upload_row_size" in site.post("insert/?mode=overwrite", wide).error
+    assert [site.post("multipart_write/create").status for _ in range(2)] == [200, 429]
+
+
+def test_an_upload_ends_with_its_key(site, tmp_path):
+    keys = Keys(tmp_path / "keys", ann="write:main/*")
+    site.daemon.reload({"keys_file": str(keys.path)})
+    with Connection(site.daemon) as connection:
+        headers = {"Transfer-Encoding": "chunked"} | keys.header("ann")
+        connection.send(encode("POST", f"{TABLE}/insert/", headers=headers))
+        connection.send(chunk(rows(7, 8, marked=True)[:-1000]))
+        wait_until(lambda: site.files() != site.files_at_start, "it has a file")
+        keys.revoke("ann")
+        site.daemon.reload()
+        connection.socket.settimeout(10)
+        assert connection.reply().status == 401
+    site.wait_until_clean()
 
 
 def test_uploads_need_their_rights_and_belong_to_their_caller_and_table(tmp_path):

@@ -42,7 +42,7 @@ int main(int argc, char **argv)
     struct spool_space space = {argv[1], "SPOOL_LIMIT", strtoull(argv[6], NULL, 10), 0};
     struct status status;
     struct ipc_reader *reader =
-        ipc_reader_open(&(struct ipc_source){read_input, &chunk}, &limits, &space, &status);
+        ipc_reader_open(&(struct ipc_source){read_input, &chunk, NULL}, &limits, &space, &status);
     bool ok = reader != NULL && copy_stream(reader, &out, &status);
     if (ok)
         fwrite(out.data, 1, out.size, stdout);

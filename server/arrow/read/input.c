@@ -34,6 +34,12 @@ bool input_take(struct input *input, void *into, uint64_t size, struct status *s
     return true;
 }
 
+bool input_may_continue(const struct input *input, struct status *status)
+{
+    const struct ipc_source *source = &input->source;
+    return source->may_continue == NULL || source->may_continue(source->context, status);
+}
+
 bool input_expect_end(struct input *input, struct status *status)
 {
     if (input->rest.size == 0 && !input->source.next(input->source.context, &input->rest, status))
@@ -133,7 +139,8 @@ static bool receive_compressed(struct body *body, struct input *input, uint64_t 
             return MALFORMED(status, "a compressed buffer is cut short");
         if (step.produced > missing)
             return MALFORMED(status, "a compressed buffer holds more than it says");
-        if (!keep(body, extent, (struct slice){body->scratch, step.produced}, status))
+        if (!input_may_continue(input, status) ||
+            !keep(body, extent, (struct slice){body->scratch, step.produced}, status))
             return false;
         missing -= step.produced;
         from = (struct slice){from.data + step.consumed, from.size - step.consumed};

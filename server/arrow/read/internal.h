@@ -54,6 +54,7 @@ struct input {
 bool input_some(struct input *input, uint64_t most, struct slice *bytes, struct status *status);
 /* `into` may be NULL. */
 bool input_take(struct input *input, void *into, uint64_t size, struct status *status);
+bool input_may_continue(const struct input *input, struct status *status);
 /* Fails unless the source has ended. */
 bool input_expect_end(struct input *input, struct status *status);
 

@@ -289,7 +289,7 @@ static bool advance(struct ipc_reader *reader, struct status *status)
     reader->rows_sliced = root->length = 0;
     /* The next message may be long in coming, and others may need the room meanwhile. */
     spool_clear(&reader->body.spool);
-    if (!read_message(reader, &message, status))
+    if (!input_may_continue(&reader->input, status) || !read_message(reader, &message, status))
         return false;
     if (reader->has_ended)
         return true;

@@ -18,6 +18,8 @@ struct ipc_source {
      */
     bool (*next)(void *context, struct slice *bytes, struct status *status);
     void *context;
+    /* May be NULL. Asked during the work that a few bytes can cause, and ends it by failing. */
+    bool (*may_continue)(void *context, struct status *status);
 };
 
 /* In bytes, and each at most 1 GiB. */

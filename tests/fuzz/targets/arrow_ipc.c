@@ -35,7 +35,7 @@ static void require_round_trip(const struct arrow_field *schema, const struct ar
     struct status status;
     struct arrow_array *again;
     struct ipc_reader *reader =
-        ipc_reader_open(&(struct ipc_source){next_bytes, &feed}, &roomy, &space, &status);
+        ipc_reader_open(&(struct ipc_source){next_bytes, &feed, NULL}, &roomy, &space, &status);
     if (reader == NULL || !ipc_reader_next(reader, &again, &status))
         ck_abort_msg("our own stream: %s", status.message);
     REQUIRE(again->length == batch->length && arrow_type_equals(again->type, batch->type));
@@ -87,7 +87,7 @@ void fuzz_one(struct slice input)
     struct status status = {0};
     space.directory = scratch_directory();
     struct ipc_reader *reader =
-        ipc_reader_open(&(struct ipc_source){next_bytes, &feed}, &limits, &space, &status);
+        ipc_reader_open(&(struct ipc_source){next_bytes, &feed, NULL}, &limits, &space, &status);
     if (reader == NULL || !read_slices(reader, options & LOCATED, &status))
         require_explained(&status);
     ipc_reader_free(reader);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 
 bool nameless_file_failed(int error, struct status *status)
 {
@@ -30,6 +31,12 @@ int open_nameless_file(const char *directory)
     free(path);
     errno = error;
     return fd;
+}
+
+bool nameless_file_read(int fd, uint64_t position, void *into, size_t size, struct status *status)
+{
+    ssize_t got = file_read_at(fd, into, size, position);
+    return got == (ssize_t)size || nameless_file_failed(got < 0 ? errno : EIO, status);
 }
 
 bool spool_check_room(const struct spool *spool, uint64_t size, struct status *status)
@@ -64,14 +71,7 @@ bool spool_append(struct spool *spool, struct slice bytes, struct status *status
 bool spool_read(const struct spool *spool, uint64_t position, void *into, size_t size,
                 struct status *status)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t got = TEMP_FAILURE_RETRY(
-            pread(spool->fd, (uint8_t *)into + done, size - done, (off_t)(position + done)));
-        if (got <= 0)
-            return nameless_file_failed(got < 0 ? errno : EIO, status);
-        done += (size_t)got;
-    }
-    return true;
+    return nameless_file_read(spool->fd, position, into, size, status);
 }
 
 void spool_clear(struct spool *spool)

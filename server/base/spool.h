@@ -36,5 +36,6 @@ void spool_clear(struct spool *spool);
 
 /* An empty file for reading and writing, or -1 and errno. */
 int open_nameless_file(const char *directory);
+bool nameless_file_read(int fd, uint64_t position, void *into, size_t size, struct status *status);
 /* Describes an errno from such a file, and returns false. */
 bool nameless_file_failed(int error, struct status *status);

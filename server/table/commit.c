@@ -158,7 +158,9 @@ static bool prepare(struct commit *commit, enum lance_naming naming)
     return !exist && lose_files(commit);
 }
 
-static bool send_manifest(struct commit *commit, const struct stored_version *latest)
+/* Only a write looks at some parts of the latest manifest, so damage may show first here. */
+static bool build_manifest(struct commit *commit, const struct stored_version *latest,
+                           struct buffer *file)
 {
     const struct change *change = &commit->change;
     const struct lance_commit next = {
@@ -169,11 +171,21 @@ static bool send_manifest(struct commit *commit, const struct stored_version *la
         .file_version = change->file_version,
         .time_micros = clock_of_day(),
     };
+    if (lance_put_manifest(file, &next, &commit->status))
+        return true;
+    char *path = lance_manifest_path(latest->manifest.version, latest->naming);
+    status_prefix(&commit->status, "%s/%s", change->location, path);
+    free(path);
+    return false;
+}
+
+static bool send_manifest(struct commit *commit, const struct stored_version *latest)
+{
     uint64_t version = latest->manifest.version + 1;
     char *path = lance_manifest_path(version, latest->naming);
     char *location = table_location(&commit->branch, path);
     struct buffer file = {0};
-    enum put_outcome put = lance_put_manifest(&file, &next, &commit->status)
+    enum put_outcome put = build_manifest(commit, latest, &file)
                                ? storage_put_new(commit->branch.catalog->storage, location,
                                                  buffer_slice(&file), &commit->status)
                                : PUT_FAILED;

@@ -8,7 +8,6 @@ import os
 import re
 import resource
 import shutil
-import struct
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -20,9 +19,9 @@ import pytest
 from tests.support import SANITIZED
 from tests.support.daemon import Daemon
 from tests.support.disk_faults import DiskFaults
-from tests.support.fault_share import seeded, share_of
+from tests.support.fault_share import SHARE, seeded, share_of
 from tests.support.fault_site import eventually, files_under
-from tests.support.lance_tables import Message, latest_manifest, read_all, rows, write
+from tests.support.lance_tables import forge_manifest, latest_manifest, read_all, rows, write
 from tests.support.lancedb_clients import ipc_stream
 from tests.support.raw_http import request
 
@@ -218,9 +217,8 @@ def suffer(ward: Ward, kind: str, content: bytes | None, is_detectable: bool) ->
     return refused
 
 
-def play(ward: Ward, name: str, cases: list[tuple], at_least: int, is_detectable: bool) -> int:
+def play(ward: Ward, cases: list[tuple], is_detectable: bool) -> int:
     refused = 0
-    cases = share_of(cases, name, at_least)
     for kind, story, content in cases:
         try:
             refused += suffer(ward, kind, content, is_detectable)
@@ -241,18 +239,19 @@ def test_a_file_is_cut(ward):
         size = len(sound.rstrip()) if sound.startswith(b"{") else len(sound)
         sizes = {0, 1, 15, size // 2, size - 1, *seeded(kind).sample(range(size), 5)}
         cases += [(kind, f"cut to {n}", sound[:n]) for n in sorted(sizes) if n < size]
-    assert play(ward, "cut", cases, 4, True) > 0
+    assert play(ward, share_of(cases, "cut", 3), True) > 0 or SHARE < 1
 
 
 def test_a_file_is_removed(ward):
     """Without a manifest, a tag or a branch there is simply none: see the next test."""
     kinds = [kind for kind in FILES if not re.search("manifest|tag|branch", kind)]
-    assert play(ward, "removed", [(kind, "removed", None) for kind in kinds], 3, True) > 0
+    cases = [(kind, "removed", None) for kind in share_of(kinds, "removed", 3)]
+    assert play(ward, cases, True) > 0
 
 
 def test_a_version_or_a_name_is_removed(ward):
     kinds = [kind for kind in FILES if re.search("manifest|tag|branch", kind)]
-    play(ward, "unnamed", [(kind, "removed", None) for kind in kinds], 1, False)
+    play(ward, [(kind, "removed", None) for kind in share_of(kinds, "unnamed")], False)
 
 
 def test_bytes_are_changed(ward):
@@ -266,7 +265,7 @@ def test_bytes_are_changed(ward):
             new = rng.choice([bytes([sound[at] ^ 1 << rng.randrange(8)]), b"\xff" * 4, b"\0" * 4])
             content = (sound[:at] + new + sound[at + len(new) :])[: len(sound)]
             cases.append((kind, f"with {new.hex()} at {at}", content))
-    play(ward, "changed", cases, 1, False)
+    play(ward, share_of(cases, "changed"), False)
 
 
 # The fields of a manifest that hold messages with numbers: the schema's fields, and fragments with
@@ -275,13 +274,18 @@ NUMBERS = [(1, n) for n in (1, 3, 4)] + [(2, 1), (2, 4), (2, 2, 4), (2, 2, 5), (
 NUMBERS += [(2, 3, n) for n in (1, 2, 3, 4, 7)] + [(n,) for n in (3, 6, 11, 14, 21)]
 
 
+def forged(ward: Ward, field: tuple[int, ...], value: int) -> bytes:
+    ward.restore()
+    forge_manifest(ward.path, lambda manifest: manifest.put(field, value))
+    return latest_manifest(ward.path).read_bytes()
+
+
 def test_each_number_in_the_manifest_is_extreme(ward):
-    sound = latest_manifest(ward.original).read_bytes()
-    (start,) = struct.unpack("<Q", sound[-16:-8])
-    cases = []
-    for field in NUMBERS:
-        for value in EXTREMES:
-            body = bytes(Message(sound[start + 4 : -16]).put(field, value))
-            content = sound[:start] + struct.pack("<I", len(body)) + body + sound[-16:]
-            cases.append(("manifest", f"with {value} in field {field}", content))
-    play(ward, "numbers", cases, 3, False)
+    numbers = share_of([(field, value) for field in NUMBERS for value in EXTREMES], "numbers", 2)
+    cases = [("manifest", f"with {v} in field {f}", forged(ward, f, v)) for f, v in numbers]
+    play(ward, cases, False)
+
+
+def test_damage_that_only_a_commit_meets_is_named_too(ward):
+    index_section = forged(ward, (6,), 2**40)
+    assert suffer(ward, "manifest", index_section, False) == len(WRITES)

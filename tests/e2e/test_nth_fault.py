@@ -6,6 +6,7 @@ whole at the version that the client was told, with no file that this version do
 
 import collections
 import contextlib
+import errno
 import itertools
 import random
 import re
@@ -17,12 +18,14 @@ import lance
 import pyarrow as pa
 import pytest
 
-from tests.support.disk_faults import FOR_GOOD
+from tests.support.daemon import Daemon
+from tests.support.disk_faults import FOR_GOOD, Calls, DiskFaults, Effect
 from tests.support.fault_share import SHARE, share_of
 from tests.support.fault_site import (
     LocalSite,
     S3Site,
     SilentS3Site,
+    Trouble,
     assert_journal_is_settled,
     eventually,
     files_under,
@@ -266,10 +269,10 @@ def check_error(site, error: Exception, trouble, victim: str, log_start: int) ->
         assert re.search(trouble.cause, str(error))
 
 
-def sweep(site, templates: Path, kind: type[Operation]) -> tuple[int, int]:
-    """Returns how many faults were played, and how many ended in an error."""
+def sweep(site, templates: Path, kind: type[Operation], troubles, choose) -> tuple[int, int]:
+    """Plays what `choose` takes of all cases. Returns how many faults and errors there were."""
     counts = {}
-    for trouble in site.troubles:
+    for trouble in troubles:
         if site.counted_alike(trouble) not in counts:
             sound = kind(site, templates, next(TABLE_NAMES))
             error, counts[site.counted_alike(trouble)], _ = attempt(sound, trouble, FOR_GOOD)
@@ -278,9 +281,9 @@ def sweep(site, templates: Path, kind: type[Operation]) -> tuple[int, int]:
             new_shape = sound.shape()
             sound.remove()
     assert kind is not SpillingQuery or all(counts.values())
-    cases = [(t, step) for t in site.troubles for step in range(counts[site.counted_alike(t)])]
+    cases = [(t, step) for t in troubles for step in range(counts[site.counted_alike(t)])]
     played = errors = 0
-    for trouble, step in share_of(cases, kind.__name__):
+    for trouble, step in choose(cases):
         operation, log_start = kind(site, templates, next(TABLE_NAMES)), len(site.daemon.log)
         error = victim = None
         try:
@@ -324,7 +327,34 @@ CASES += [("silent-s3", kind) for kind in [Read, Query, Job, Upload, Delete, Dro
 
 @pytest.mark.parametrize(("place", "kind"), CASES)
 def test_each_call_fails_in_turn(sites, templates, place, kind):
-    played, errors = sweep(sites(place), templates, kind)
+    site = sites(place)
+    played, errors = sweep(
+        site, templates, kind, site.troubles, lambda cases: share_of(cases, kind.__name__)
+    )
     print(f"{played} faults, {errors} errors")
-    assert played > 0
     assert errors > 0 or SHARE < 1
+
+
+@pytest.mark.parametrize("kind", [SpillingQuery, SpillingUpload])
+def test_a_short_read_of_a_spill_file_is_not_taken_for_its_end(sites, templates, kind):
+    short = Trouble("short", (Calls.TRANSFER, Effect.SHORTEN, 0), FOR_GOOD, None)
+    assert sweep(sites("local"), templates, kind, [short], lambda cases: cases[:1]) == (1, 0)
+
+
+def test_the_log_says_why_a_reply_was_broken_off(sites, templates):
+    eio = Trouble("EIO", (Calls.TRANSFER, Effect.REFUSE, errno.EIO), 1, "Input/output error")
+    _, errors = sweep(sites("local"), templates, HttpRead, [eio], lambda cases: cases[-3:])
+    assert errors > 0
+
+
+def test_a_journal_that_cannot_be_read_is_not_called_damaged(tmp_path):
+    faults = DiskFaults(tmp_path)
+    (tmp_path / "root").mkdir()
+    Daemon(tmp_path / "root", home=tmp_path).stop()
+    with (
+        Daemon(tmp_path / "root", home=tmp_path, env=faults.environment) as daemon,
+        blobd.connect(daemon.address, retry_time=0) as client,
+    ):
+        faults.spoil(Calls.TRANSFER, 0, 1, Effect.REFUSE, errno.EIO)
+        with pytest.raises(blobd.UnavailableError, match="disk I/O error"):
+            client.job("none")

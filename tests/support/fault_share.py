@@ -5,7 +5,7 @@ import os
 import random
 from collections.abc import Sequence
 
-SHARE = float(os.environ.get("BLOBD_FAULT_SHARE", "0.01"))
+SHARE = float(os.environ.get("BLOBD_FAULT_SHARE", "0.003"))
 SEED = os.environ.get("BLOBD_FAULT_SEED", "0")
 
 

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "sql/expr/build.h"
 
 #define ZONE_DIRECTORY "/usr/share/zoneinfo/"
@@ -183,7 +184,7 @@ static bool load(struct zone *zone, struct sql_arena *arena)
     if (fd < 0)
         return false;
     uint8_t file[MAX_FILE + 1] = {0};
-    ssize_t size = read(fd, file, MAX_FILE);
+    ssize_t size = file_read_at(fd, file, MAX_FILE, 0);
     close(fd);
     return size > 0 && decode(zone, (struct slice){file, (size_t)size}, arena);
 }

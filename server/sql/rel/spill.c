@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/spool.h"
 
 #define MIN_CACHE (256 * KIB)
@@ -61,7 +62,7 @@ static int file_read(sqlite3_file *base, void *into, int size, sqlite3_int64 off
     struct spill_file *file = file_of(base);
     if (!run_tick(file->spill->run))
         return SQLITE_IOERR;
-    ssize_t got = TEMP_FAILURE_RETRY(pread(file->fd, into, (size_t)size, offset));
+    ssize_t got = file_read_at(file->fd, into, (size_t)size, (uint64_t)offset);
     if (got < 0)
         return fail_errno(file->spill, errno);
     memset((uint8_t *)into + got, 0, (size_t)(size - got));

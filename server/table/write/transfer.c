@@ -1,6 +1,5 @@
 #include "table/write/transfer.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -8,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/spool.h"
 #include "sched/sched.h"
 #include "table/internal.h"
 #include "table/write/part.h"
@@ -354,22 +354,6 @@ bool output_add_bytes(struct output *output, struct slice bytes, bool is_blob,
     return true;
 }
 
-static bool read_spool(int spool, uint64_t offset, uint8_t *into, size_t size,
-                       struct status *status)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t got = pread(spool, into + done, size - done, (off_t)(offset + done));
-        if (got == 0)
-            return FAIL(status, STATUS_DATA_LOSS, "the spool file is cut short");
-        if (got < 0 && errno != EINTR) {
-            status_set_errno(status, errno, "the spool file");
-            return false;
-        }
-        done += got > 0 ? (size_t)got : 0;
-    }
-    return true;
-}
-
 bool output_add_spooled(struct output *output, int spool, const struct blob_source *source,
                         struct status *status)
 {
@@ -377,8 +361,8 @@ bool output_add_spooled(struct output *output, int spool, const struct blob_sour
         struct part *part = make_room(output, &size, true, status);
         if (part == NULL)
             return false;
-        if (!read_spool(spool, source->offset + done, part->buffer + part->place.size, size,
-                        status)) {
+        if (!nameless_file_read(spool, source->offset + done, part->buffer + part->place.size, size,
+                                status)) {
             blob_source_blame(source, status);
             return false;
         }

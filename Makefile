@@ -1,6 +1,7 @@
 # make         builds the daemon, libblobd and blobctl into build/
 # make demo    installs what is missing, builds, reads a batch, imports a folder and runs a job
 # make test    installs what is missing and runs every test, plain and under ASan and UBSan
+# make test-integrations  installs PyTorch and Ray, and tests blobd.torch and blobd.ray
 # make lint    checks format, warnings, types and layering
 # make faults  damages tables, fails each storage call and kills the daemon; see docs/reliability.md
 # make tsan, coverage and soak are the other long checks there
@@ -10,6 +11,8 @@
 
 BUILD ?= build
 VENV ?= build/venv
+# PyTorch and Ray are large, so they have an environment of their own.
+INTEGRATIONS_ENV ?= build/integrations
 VERSION := $(shell cat VERSION)
 PYTHON := $(VENV)/bin/python
 MAKEFLAGS += --no-print-directory

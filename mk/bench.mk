@@ -10,3 +10,10 @@ $(BUILD)/bench/policy_sim: $(call objects_of,tests/bench/policy_sim.c server/sch
 $(BUILD)/bench/bare: $(call objects_of,tests/bench/bare.c server/base/alloc.c)
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $^
+
+# The one section that needs PyTorch.
+.PHONY: bench-dataloader
+bench-dataloader:
+	@scripts/install-integrations $(INTEGRATIONS_ENV)
+	@$(MAKE) VENV=$(INTEGRATIONS_ENV) all python
+	$(INTEGRATIONS_PYTHON) -m tests.bench dataloader

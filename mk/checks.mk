@@ -9,8 +9,11 @@ IN_SANITIZED_BUILD = $(MAKE) WERROR=1 BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE
 IN_PARALLEL := -n 3 --dist loadfile
 # Packages are never made of sanitized objects.
 DESELECTED = $(if $(findstring -fsanitize,$(CFLAGS)),-m 'not packaging')
+# A PyTorch from micromamba needs the libstdc++ beside it, and pyarrow would load the system's first.
+INTEGRATIONS_PYTHON = LD_PRELOAD=$$(realpath -qe $(INTEGRATIONS_ENV)/lib/libstdc++.so.6) \
+	BLOBD_BUILD=$(abspath $(BUILD)) $(INTEGRATIONS_ENV)/bin/python
 
-.PHONY: test unit-test e2e-test faults lint tidy format demo bench
+.PHONY: test test-integrations unit-test e2e-test faults lint tidy format demo bench
 
 test:
 	@scripts/install-dependencies test $(VENV)
@@ -18,6 +21,11 @@ test:
 	@$(MAKE) WERROR=1 e2e-test PYTEST_ARGS='$(IN_PARALLEL)'
 	@$(IN_SANITIZED_BUILD) unit-test
 	@$(IN_SANITIZED_BUILD) e2e-test PYTEST_ARGS='$(IN_PARALLEL)'
+
+test-integrations:
+	@scripts/install-integrations $(INTEGRATIONS_ENV)
+	@$(MAKE) VENV=$(INTEGRATIONS_ENV) all python
+	$(INTEGRATIONS_PYTHON) -m pytest tests/integrations $(PYTEST_ARGS)
 
 unit-test: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done

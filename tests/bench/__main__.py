@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import importlib.util
 import os
 import subprocess
 
@@ -15,6 +16,13 @@ from tests.support import BUILD
 def policy() -> None:
     report.heading("Hit rates of the cache policy and of LRU on shuffled epochs (simulated)")
     subprocess.run([BUILD / "bench" / "policy_sim"], check=True)
+
+
+def dataloader() -> None:
+    if importlib.util.find_spec("torch") is None:
+        report.heading("A DataLoader: not measured without PyTorch. Run `make bench-dataloader`")
+    else:
+        importlib.import_module("tests.bench.dataloader").run()
 
 
 def main() -> None:
@@ -31,6 +39,7 @@ def main() -> None:
         "queries": queries.run,
         "jobs": jobs.run,
         "policy": policy,
+        "dataloader": dataloader,
         "upload": upload.run,
     }
     names = [*sections, *s3.SECTIONS]

@@ -1,0 +1,1 @@
+import tests.support  # noqa: F401  (puts the built package on the path)

@@ -149,6 +149,7 @@ def s3(stack: contextlib.ExitStack) -> None:
 
 
 def run() -> None:
+    torch.set_num_threads(1)  # as in the workers
     warnings.filterwarnings("ignore", "This DataLoader will create")  # more workers than cores
     report.heading(
         f"A DataLoader of torch {torch.__version__}, batches of {BATCH} as one tensor, "

@@ -42,7 +42,7 @@ class Samples:
 
     def _checked(self) -> "Samples":
         """A wrong column or selector shows now, and not later in a worker."""
-        self.table.blob_sizes(self.column, [], selector=self.selector, timeout=self.timeout)
+        self.fetch([])
         return self
 
     @property

@@ -17,7 +17,8 @@ def decode(labels: list[int], data: memoryview, index: int) -> tuple[torch.Tenso
     codec = av.CodecContext.create("h264", "r")
     codec.thread_count = 1
     packets = [*codec.parse(bytes(data)), *codec.parse(None), None]
-    frames = [frame.to_ndarray(format="gray") for p in packets for frame in codec.decode(p)]
+    # Brightness alone. A conversion with `format=`, once made in the parent, hangs forked workers.
+    frames = [frame.to_ndarray()[: frame.height] for p in packets for frame in codec.decode(p)]
     return torch.from_numpy(np.stack(frames)) / 64 - 2, labels[index]
 
 

@@ -1,5 +1,5 @@
-/* Deletes the rows that a filter chooses, as one new version. As in Lance, that version is made even
- * if no row is chosen. Everything here blocks.
+/* Deletes the rows that a filter chooses, as one new version. As in Lance, that version is made
+ * even if no row is chosen. Everything here blocks.
  *
  * A door calls journaled_delete() of jobs/delete.h, which takes a delete through these steps. */
 #pragma once

@@ -17,9 +17,9 @@ INTEGRATIONS_PYTHON = LD_PRELOAD=$$(realpath -qe $(INTEGRATIONS_ENV)/lib/libstdc
 
 test:
 	@scripts/install-dependencies test $(VENV)
-	@$(MAKE) WERROR=1 unit-test
+	@$(MAKE) WERROR=1 unit-test fuzz-replay
 	@$(MAKE) WERROR=1 e2e-test PYTEST_ARGS='$(IN_PARALLEL)'
-	@$(IN_SANITIZED_BUILD) unit-test
+	@$(IN_SANITIZED_BUILD) unit-test fuzz-replay
 	@$(IN_SANITIZED_BUILD) e2e-test PYTEST_ARGS='$(IN_PARALLEL)'
 
 test-integrations:

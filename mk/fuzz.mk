@@ -20,7 +20,8 @@ fuzz: fuzz-programs
 
 fuzz-seeds:
 	@scripts/install-dependencies test $(VENV)
-	$(PYTHON) -m tests.fuzz.seeds $(FUZZ_BUILD)/corpus $(FUZZ_TARGETS)
+	@$(MAKE) $(BUILD)/blobd
+	BLOBD_BUILD=$(abspath $(BUILD)) $(PYTHON) -m tests.fuzz.seeds $(FUZZ_BUILD)/corpus $(FUZZ_TARGETS)
 
 fuzz-corpus: fuzz-programs
 	@tests/fuzz/run pack $(FUZZ_BUILD) $(FUZZ_TARGETS)

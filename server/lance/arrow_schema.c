@@ -153,7 +153,7 @@ static struct lance_stored_field *place_children(struct walk *walk, const struct
         const struct arrow_type *child = type->children[i].type;
         children[i] = (struct lance_stored_field){.id = from->id,
                                                   .field = &type->children[i],
-                                                  .is_json = is_json(from),
+                                                  .is_json = is_json(from) && !child->is_blob,
                                                   .parent = parent};
         bool has_fields = child->kind == ARROW_FIXED_LIST
                               ? child->children[0].type->kind == ARROW_STRUCT

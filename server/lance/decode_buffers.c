@@ -40,6 +40,9 @@ static bool decode_fixed(struct input *input, const struct lance_packing *packin
     } else if (packing->kind == LANCE_PACKING_RUNS && !next_buffer(input, &lengths)) {
         return false;
     }
+    bool is_plain = packing->kind == LANCE_PACKING_FLAT || packing->kind == LANCE_PACKING_SPLIT;
+    if (is_plain && packing->width > 0 && values.size / packing->width < array->length)
+        return lance_cut_short(input->status);
     array->values = lance_alloc(input->budget, array->length, packing->width, input->status);
     return array->values != NULL &&
            lance_unpack(packing, values, lengths, array->length, array->values, input->status);

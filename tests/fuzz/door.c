@@ -1,5 +1,6 @@
 #include "door.h"
 
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -37,6 +38,7 @@ static void start(enum door door)
     char *path = scratch_file("blobd.json", text_slice(text));
     struct status status;
     signal(SIGPIPE, SIG_IGN);
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL); /* it would come before stop() */
     setenv("AWS_EC2_METADATA_DISABLED", "true", 1);
     config_init(&config);
     if (!config_load(&config, path, &status) || !config_finish(&config, &status) ||

@@ -1,4 +1,4 @@
-"""Small files that pylance and pyarrow write, framed as the targets take them."""
+"""Small files that pylance, pyarrow and blobd write, framed as the targets take them."""
 
 import datetime
 import decimal
@@ -10,6 +10,9 @@ from pathlib import Path
 
 import lance
 import pyarrow as pa
+
+from tests.support.daemon import Daemon
+from tests.support.raw_http import request
 
 DATA = Path(__file__).parents[1] / "data"
 PAIR = pa.struct([("a", pa.int16()), ("b", pa.bool_())])
@@ -144,6 +147,19 @@ def written_by_pylance() -> list[tuple[bytes, bytes]]:
     return found
 
 
+@functools.cache
+def written_by_blobd() -> list[tuple[bytes, bytes]]:
+    """Of the tables that the daemon takes."""
+    headers = {"content-type": "application/vnd.apache.arrow.stream"}
+    with tempfile.TemporaryDirectory() as root, Daemon(Path(root)) as daemon:
+        return [
+            only_file(Path(root, f"t{n}.lance"))
+            for n, table in enumerate(tables())
+            if request(daemon, "POST", f"/v1/table/t{n}/create", stream(table), headers).status
+            == 200
+        ]
+
+
 def taken_apart(message: bytes, file: bytes) -> bytes:
     """Without the file's own copy of the schema, which follows the pages and is never read."""
     table, buffers, count = struct.unpack_from("<8xQQ4xI", file, len(file) - 40)
@@ -154,7 +170,7 @@ def taken_apart(message: bytes, file: bytes) -> bytes:
 
 
 def data_file() -> Iterator[bytes]:
-    for n, (message, file) in enumerate(written_by_pylance()):
+    for n, (message, file) in enumerate(written_by_pylance() + written_by_blobd()):
         if len(file) < LARGEST:
             yield taken_apart(message, file)
         if len(file) < LARGEST and n % 20 == 0:
@@ -162,7 +178,7 @@ def data_file() -> Iterator[bytes]:
 
 
 def manifest() -> Iterator[bytes]:
-    yield from (message for message, _ in written_by_pylance()[::3])
+    yield from (message for message, _ in (written_by_pylance() + written_by_blobd())[::3])
     for path in sorted(DATA.rglob("*.manifest")):
         yield from (seed for seed in (path.read_bytes(), message_of(path)) if len(seed) < 4000)
     yield from (path.read_bytes() for path in sorted(DATA.rglob("*.txn")))

@@ -38,8 +38,9 @@ uint8_t *copy_bytes(struct slice bytes)
 
 char *copy_text(struct slice bytes)
 {
-    char *text = memcpy(xmalloc(bytes.size + 1), bytes.data, bytes.size);
-    text[bytes.size] = '\0';
+    char *text = xcalloc(bytes.size + 1, 1);
+    if (bytes.size > 0)
+        memcpy(text, bytes.data, bytes.size);
     return text;
 }
 

@@ -20,9 +20,10 @@ struct choice {
 /* Among the fields of that number, or all if it is 0. Longer ones have more inside to change. */
 static bool choose(struct slice message, uint32_t number, uint64_t *seed, struct choice *choice)
 {
+    *choice = (struct choice){0};
     uint64_t total = 0;
     struct pb_field field;
-    for (struct slice rest = message, whole; rest.size > 0;) {
+    for (struct slice rest = message, whole = {0}; rest.size > 0;) {
         if (!pb_take_any(&rest, &field, &whole))
             return false;
         uint64_t weight = number == 0 || field.number == number ? whole.size : 0;

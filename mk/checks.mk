@@ -7,8 +7,8 @@ TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 IN_SANITIZED_BUILD = $(MAKE) WERROR=1 BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
 # The tests wait much of the time, so there is one process more than a small machine has cores.
 IN_PARALLEL := -n 3 --dist loadfile
-# Packages are never made of sanitized objects.
-DESELECTED = $(if $(findstring -fsanitize,$(CFLAGS)),-m 'not packaging')
+# Packages are never made of instrumented objects.
+DESELECTED = $(if $(filter -fsanitize% --coverage,$(CFLAGS)),-m 'not packaging')
 # A PyTorch from micromamba needs the libstdc++ beside it, and pyarrow would load the system's first.
 INTEGRATIONS_PYTHON = LD_PRELOAD=$$(realpath -qe $(INTEGRATIONS_ENV)/lib/libstdc++.so.6) \
 	BLOBD_BUILD=$(abspath $(BUILD)) $(INTEGRATIONS_ENV)/bin/python

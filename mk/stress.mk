@@ -6,20 +6,21 @@ TSAN_BUILD := $(abspath $(BUILD))/tsan
 COVERAGE_BUILD := $(BUILD)/coverage
 # A failure in the first does not stop the second.
 both_suites_in = $(MAKE) BUILD=$(1) CFLAGS='$(2)' unit-test || failed=1; \
-	$(MAKE) BUILD=$(1) CFLAGS='$(2)' e2e-test PYTEST_ARGS='$(IN_PARALLEL) $(PYTEST_ARGS)' || failed=1
+	$(MAKE) BUILD=$(1) CFLAGS='$(2)' e2e-test \
+		PYTEST_ARGS='$(IN_PARALLEL) $(subst ','\'',$(PYTEST_ARGS))' || failed=1
 
 # Reports go to files, so that those of a process which a test kills are not lost.
 tsan: export TSAN_OPTIONS = log_path=$(TSAN_BUILD)/race second_deadlock_stack=1
 tsan:
 	@scripts/install-dependencies test $(VENV)
 	@rm -f $(TSAN_BUILD)/race.*
-	@$(call both_suites_in,$(BUILD)/tsan,-O1 -g -fsanitize=thread); \
+	+@$(call both_suites_in,$(BUILD)/tsan,-O1 -g -fsanitize=thread); \
 		! cat $(TSAN_BUILD)/race.* 2>/dev/null && test -z "$$failed"
 
 coverage:
 	@scripts/install-dependencies test $(VENV)
 	@mkdir -p $(COVERAGE_BUILD) && find $(COVERAGE_BUILD) -name '*.gcda' -delete
-	@$(call both_suites_in,$(COVERAGE_BUILD),-Og -g --coverage -fprofile-update=atomic); \
+	+@$(call both_suites_in,$(COVERAGE_BUILD),-Og -g --coverage -fprofile-update=atomic); \
 		$(PYTHON) scripts/coverage.py $(COVERAGE_BUILD) && test -z "$$failed"
 
 soak:

@@ -14,20 +14,25 @@ struct allocation {
     _Alignas(max_align_t) uint8_t bytes[];
 };
 
+static void *map_pages(size_t size)
+{
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        return NULL;
+    /* Neighbouring mappings merge, and the first touch could then bring a whole huge page. */
+    madvise(pages, size, MADV_NOHUGEPAGE);
+    return pages;
+}
+
 static void *allocate(size_t size, void *context)
 {
     (void)context;
     if (size > PTRDIFF_MAX)
         return NULL;
     size_t total = sizeof(struct allocation) + size;
-    struct allocation *allocation = size < MIN_MAPPED ? malloc(total)
-                                                      : mmap(NULL, total, PROT_READ | PROT_WRITE,
-                                                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (allocation == NULL || allocation == MAP_FAILED)
+    struct allocation *allocation = size < MIN_MAPPED ? malloc(total) : map_pages(total);
+    if (allocation == NULL)
         return NULL;
-    /* Neighbouring mappings merge, and the first touch could then bring a whole huge page. */
-    if (size >= MIN_MAPPED)
-        madvise(allocation, total, MADV_NOHUGEPAGE);
     allocation->size = size;
     return allocation->bytes;
 }

@@ -123,7 +123,8 @@ def main() -> None:
             soak.run(arguments.seconds, arguments.rate)
             soak.end()
             print(*(f"{count:10,} {kind}" for kind, count in soak.done.most_common()), sep="\n")
-            print(f"{workload.bytes_checked / 1e9:.1f} GB checked")
+            rate = (soak.done.total() - soak.done["new_connection"]) / arguments.seconds
+            print(f"{rate:.0f} tasks a second, {workload.bytes_checked / 1e9:.1f} GB checked")
             print(f"the daemon used {daemon.cpu_seconds() / arguments.seconds:.0%} of a core")
     if len(soak.samples["memory"]) < 40:
         sys.exit("the run was too short to judge")

@@ -4,6 +4,8 @@ C_FILES := $(shell find $(wildcard server client tests) -name '*.[ch]')
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(shell find tests/unit -name '*_test.c'))
 UNIT_SUPPORT := $(call objects_of,$(wildcard tests/unit/support/*.c))
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+# How far the analyzer follows one function's paths. Its own default, 225000, takes many times as long.
+TIDY_NODES ?= 20000
 IN_SANITIZED_BUILD = $(MAKE) WERROR=1 BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
 # The tests wait much of the time, so there is one process more than a small machine has cores.
 IN_PARALLEL := -n 3 --dist loadfile
@@ -74,7 +76,8 @@ tidy: $(TIDY_STAMPS)
 $(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
 	@mkdir -p $(@D)
 	@echo "  TIDY   $<"
-	@clang-tidy --quiet $< -- $(COMPILE_FLAGS) $(CPPFLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@clang-tidy --quiet $< -- $(COMPILE_FLAGS) $(CPPFLAGS) \
+		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES) >$@.log 2>&1 || { cat $@.log; exit 1; }
 	@touch $@
 
 format:

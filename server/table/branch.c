@@ -38,8 +38,8 @@ bool name_check(enum name_kind kind, const char *name, struct status *status)
     static const char *const kinds[] = {"table", "branch", "tag"};
     if (strlen(name) > MAX_NAME_SIZE)
         return FAIL(status, STATUS_INVALID_ARGUMENT,
-                    "a %s name has at most %d bytes, and this one has %zu", kinds[kind],
-                    MAX_NAME_SIZE, strlen(name));
+                    "a text of %zu bytes is not a valid %s name: the limit is %d bytes",
+                    strlen(name), kinds[kind], MAX_NAME_SIZE);
     bool is_path = kind == NAME_OF_TABLE && strchr(name, '/') != NULL;
     return name_is_valid(kind, name) ||
            FAIL(status, STATUS_INVALID_ARGUMENT, "'%.300s' is not a valid %s name%s", name,

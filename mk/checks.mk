@@ -7,8 +7,8 @@ TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 # How far the analyzer follows one function's paths. Its own default, 225000, takes many times as long.
 TIDY_NODES ?= 20000
 IN_SANITIZED_BUILD = $(MAKE) WERROR=1 BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
-# The tests wait much of the time, so there is one process more than a small machine has cores.
-IN_PARALLEL := -n 3 --dist loadfile
+# The tests wait much of the time, so there are twice as many processes as a small machine has cores.
+IN_PARALLEL := -n 4 --dist loadfile
 # Packages are never made of instrumented objects.
 DESELECTED = $(if $(filter -fsanitize% --coverage,$(CFLAGS)),-m 'not packaging')
 # A PyTorch from micromamba needs the libstdc++ beside it, and pyarrow would load the system's first.

@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.daemon import Daemon, wait_until
 from tests.support.disk_faults import DiskFaults
+from tests.support.files import files_under
 from tests.support.grpc_stubs import pb
 from tests.support.jobs import Jobs
 from tests.support.lance_tables import rows, write
@@ -106,7 +107,7 @@ def test_a_kill_during_each_request_that_changes_s3(tmp_path, minio, after):
 
 
 def names_in(table):
-    return {str(file.relative_to(table)) for file in table.rglob("*") if file.is_file()}
+    return {str(file.relative_to(table)) for file in files_under(table)}
 
 
 def kill_inside_the_commit(faults, start, root, write_to):

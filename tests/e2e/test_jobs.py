@@ -12,6 +12,7 @@ import pytest
 from tests.support import BUILD
 from tests.support.commit_site import SOURCE_READ
 from tests.support.daemon import Daemon, wait_until
+from tests.support.files import files_under
 from tests.support.grpc_stubs import pb
 from tests.support.jobs import Jobs
 from tests.support.keys import Keys
@@ -31,7 +32,7 @@ def contents(path):
 
 
 def files_of(path):
-    return sorted(file for file in path.rglob("*") if file.is_file())
+    return sorted(files_under(path))
 
 
 def refusal(call, *arguments, **options):

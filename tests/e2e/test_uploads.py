@@ -12,6 +12,7 @@ import pytest
 from lancedb.remote.errors import HttpError
 
 from tests.support.daemon import Daemon, wait_until
+from tests.support.files import files_under
 from tests.support.keys import Keys
 from tests.support.lancedb_clients import connect, ipc_stream
 from tests.support.proxy import Fault, Proxy
@@ -56,7 +57,7 @@ class Site:
         self.daemon = Daemon(self.path.parent, home=self.home, config={"limits": self.limits})
 
     def files(self) -> set[Path]:
-        return {path for path in self.path.parent.rglob("*") if path.is_file()}
+        return set(files_under(self.path.parent))
 
     def wait_until_clean(self) -> None:
         wait_until(lambda: self.files() == self.files_at_start, "the upload's files are gone")

@@ -10,6 +10,7 @@ import lance
 import pyarrow as pa
 
 from tests.support.daemon import Daemon, wait_until
+from tests.support.files import files_under
 from tests.support.jobs import Jobs
 from tests.support.minio import Minio
 from tests.support.proxy import Fault, Proxy
@@ -52,7 +53,7 @@ class Table:
 
     def files(self) -> set[str]:
         if self.database != "far":
-            paths = Path(self.uri).rglob("*")
+            paths = files_under(Path(self.uri))
             return {str(path.relative_to(self.uri)) for path in paths if path.is_file()}
         prefix = self.uri.split("/", 3)[3] + "/"
         listing = self.site.minio.client.list_objects_v2(Bucket=Minio.bucket, Prefix=prefix)

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from tests.support.client_tables import write_blobs
 from tests.support.daemon import Daemon, wait_until
+from tests.support.files import files_under
 from tests.support.grpc_stubs import pb
 from tests.support.lancedb_clients import ipc_stream
 from tests.support.links import Http, HttpLink, Link, Rpc
@@ -173,7 +174,7 @@ class Workload:
     def files(self, target: Target) -> list:
         if target[0] == "far":
             return self._minio.names(f"{self._prefix}/{target[1]}.lance/")
-        return list((self.root / f"{target[1]}.lance").rglob("*.*"))
+        return files_under(self.root / f"{target[1]}.lance")
 
     def check(self, target: Target) -> None:
         """pylance must find the table whole, at its first version."""

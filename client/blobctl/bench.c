@@ -1,5 +1,6 @@
 /* blobctl bench */
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 
 #include "base/alloc.h"
@@ -9,7 +10,7 @@
 #include "command.h"
 #include "output.h"
 
-enum { MAX_SAMPLE = 1 << 16, MAX_BATCH = 1 << 20, MAX_IN_FLIGHT = 256 };
+enum { MAX_SAMPLE = 1 << 16, MAX_BATCH = 1 << 20, MAX_IN_FLIGHT = 256, MAX_PREPARED = 1 << 28 };
 
 struct blob {
     uint64_t index;
@@ -36,6 +37,7 @@ struct bench {
     struct blob *blobs;
     size_t blob_count;
     uint64_t *numbers; /* rows, offsets and lengths of the batch being drawn */
+    struct slot slots[MAX_IN_FLIGHT];
 
     uint64_t *latencies;
     size_t batch_count;
@@ -88,6 +90,19 @@ static void *enlarge(void *context, size_t size)
     return slot->buffer;
 }
 
+/* Fresh pages fill many times slower than used ones, which is no measure of the daemon. */
+static void prepare_buffers(struct bench *bench)
+{
+    double total = 0;
+    for (size_t i = 0; i < bench->blob_count; i++)
+        total += (double)min_u64(bench->range_size, bench->blobs[i].size);
+    double usual = total / (double)bench->blob_count * (double)bench->batch_size;
+    for (size_t i = 0; i < bench->in_flight && usual <= MAX_PREPARED; i++) {
+        if (enlarge(&bench->slots[i], (size_t)usual) != NULL)
+            memset(bench->slots[i].buffer, 1, (size_t)usual);
+    }
+}
+
 static bool start_batch(struct bench *bench, struct slot *slot, blobd_error *error)
 {
     uint64_t *rows = bench->numbers;
@@ -134,7 +149,7 @@ static bool finish_batch(struct bench *bench, struct slot *slot, blobd_error *er
 
 static bool keep_reading(struct bench *bench, blobd_error *error)
 {
-    struct slot slots[MAX_IN_FLIGHT] = {0};
+    struct slot *slots = bench->slots;
     uint64_t end = clock_now() + bench->duration;
     size_t started = 0;
     bool ok = true;
@@ -173,6 +188,7 @@ static double cpu_seconds(void)
 
 static bool measure(struct bench *bench, bool json, blobd_error *error)
 {
+    prepare_buffers(bench);
     double cpu_before = cpu_seconds();
     uint64_t started_at = clock_now();
     if (!keep_reading(bench, error))

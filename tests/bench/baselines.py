@@ -17,7 +17,7 @@ from statistics import median
 from tests.bench import data, report
 from tests.bench.data import BATCH, KIB, MIB
 from tests.support import BUILD
-from tests.support.daemon import Daemon, wait_until
+from tests.support.daemon import Daemon, anonymous_memory, wait_until
 from tests.support.tls import Authority, Identity, TlsDaemon
 from tests.support.tools import debian_program
 
@@ -102,10 +102,14 @@ def c_clients(
     def served() -> tuple[int, float]:
         return daemon.metrics()["bytes_served_total"], time.perf_counter()
 
-    command = bench_command(server, size, in_flight, 60)
+    def has_touched_its_buffers(client: subprocess.Popen) -> bool:
+        return anonymous_memory(client.pid) >= in_flight * BATCH * size
+
+    command = bench_command(server, size, in_flight, 120)
     clients = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(count)]
     try:
         wait_until(lambda: daemon.metrics()["connections"] > count, "all have connected")
+        wait_until(lambda: all(map(has_touched_its_buffers, clients)), "all have started")
         time.sleep(0.2 + count / 50)
         before, start = served()
         time.sleep(1)

@@ -25,6 +25,12 @@ def wait_until(condition: Callable[[], object], what: str, seconds: float = 30) 
         time.sleep(0.01)
 
 
+def anonymous_memory(pid: int) -> int:
+    """Resident anonymous and shared memory, in bytes."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return 1024 * sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status)))
+
+
 class Daemon:
     """A blobd on free loopback ports and a Unix socket. Stopping it checks that it ended cleanly.
 
@@ -106,9 +112,7 @@ class Daemon:
         return json.loads(result.stdout)["metrics"]
 
     def memory(self) -> int:
-        """Resident anonymous and shared memory, in bytes."""
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return 1024 * sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status)))
+        return anonymous_memory(self.process.pid)
 
     def peak_memory(self) -> int:
         """The most that has been resident, in bytes."""

@@ -19,6 +19,7 @@ import pytest
 from tests.support.client_tables import BLOBS, SIZES, write_blobs
 from tests.support.daemon import Daemon, wait_until
 from tests.support.mock_server import MockServer, Stall
+from tests.support.relay import Relay
 
 FIRST = [(0, 0, 4)]
 
@@ -212,6 +213,34 @@ def test_ctrl_c_cancels_every_read(mock):
     assert all_happen(each.call_ended for each in stalls)
     assert len(mock.requests) == 3
     assert [*mock.table.iter_blobs("data", [[0]] * 3)][2].to_pylist() == BLOBS[:1]
+
+
+def test_a_signal_at_any_moment_raises_what_its_handler_did(daemon):
+    script = """if True:
+        import blobd, itertools, signal, sys
+        table = blobd.connect(sys.argv[1]).open_table("blobs")
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for attempt in range(300):
+            results = table.iter_blobs("data", itertools.repeat([0]))
+            next(results)
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.0005 + attempt * 1e-6)
+                for _ in results:
+                    pass
+            except KeyboardInterrupt:
+                results.close()
+    """
+    subprocess.run([sys.executable, "-c", script, daemon.address], check=True, timeout=120)
+
+
+def test_a_failed_read_keeps_its_connection(daemon):
+    """With it goes what the client has learnt of which servers are down."""
+    with Relay(daemon.address) as relay, blobd.connect(relay.address) as client:
+        table = client.open_table("blobs")
+        for _ in range(3):
+            with pytest.raises(blobd.OutOfRangeError):
+                asyncio.run(table.fetch_blob_ranges_async("data", [(0, 5, 50)]))
+        assert relay.connections == 1
 
 
 def test_each_batch_has_the_timeout(mock):

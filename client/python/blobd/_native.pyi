@@ -34,6 +34,9 @@ class Pending:
     def cancel(self) -> None:
         """Asks the read to end, which it does within 50 ms."""
 
+    def is_settled(self) -> bool:
+        """Whether `result` has given the outcome. Never, if fork() left the thread behind."""
+
     def fileno(self) -> int:
         """Readable once the read has ended."""
 

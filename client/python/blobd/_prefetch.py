@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from blobd._channels import Channels
-from blobd._errors import CancelledError, Error, InvalidArgumentError
+from blobd._errors import Error, InvalidArgumentError
 
 _Batch = TypeVar("_Batch")
 _Result = TypeVar("_Result")
@@ -34,23 +34,16 @@ class Read(Generic[_Result]):
         """Waits. Once only, unless a signal handler raised."""
         try:
             answer = self._pending.result()
-        except CancelledError:
-            self._give_back()
-            raise
-        except Error:
-            del self._channel, self._idle  # it may be one that fork() caught in mid-read
-            raise
-        self._give_back()
+        finally:
+            if self._pending.is_settled():
+                self._idle.append(self._channel)
+                del self._channel, self._idle  # or a traceback would keep them open
         return self._convert(answer)
-
-    def _give_back(self) -> None:
-        self._idle.append(self._channel)
-        del self._channel, self._idle
 
     def discard(self) -> None:
         """Cancels it, and waits until its destination is left alone."""
         self.cancel()
-        if hasattr(self, "_channel"):
+        if not self._pending.is_settled():  # a signal handler may have raised just as it was
             with suppress(Error):
                 self.result()
 

@@ -144,6 +144,12 @@ static PyObject *pending_cancel(PyObject *self, PyObject *unused)
     return Py_NewRef(Py_None);
 }
 
+static PyObject *pending_is_settled(PyObject *self, PyObject *unused)
+{
+    (void)unused;
+    return PyBool_FromLong(((Pending *)self)->channel == NULL);
+}
+
 static PyObject *pending_fileno(PyObject *self, PyObject *unused)
 {
     (void)unused;
@@ -174,6 +180,7 @@ static void pending_free(PyObject *self)
 static PyMethodDef methods[] = {
     {"result", pending_result, METH_NOARGS, NULL},
     {"cancel", pending_cancel, METH_NOARGS, NULL},
+    {"is_settled", pending_is_settled, METH_NOARGS, NULL},
     {"fileno", pending_fileno, METH_NOARGS, NULL},
     {0},
 };

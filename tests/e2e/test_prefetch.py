@@ -350,6 +350,14 @@ def test_a_buffer_that_is_too_small_is_left_alone(table):
     assert contents(table.fetch_blob_ranges_into("data", [(3, 0, 5000)], buffer)) == [BLOBS[3]]
 
 
+def test_an_iterators_error_lets_go_of_the_buffer(table):
+    buffer = bytearray(3)
+    with pytest.raises(blobd.ResourceExhaustedError) as held:
+        next(table.iter_blob_ranges_into("data", [(FIRST, buffer)]))
+    buffer.append(0)
+    assert "need 4 bytes" in str(held.value)
+
+
 @pytest.mark.parametrize(
     ("buffer", "message"),
     [

@@ -85,6 +85,7 @@ static bool is_orphan(const Pending *pending)
 static void settle(Pending *pending)
 {
     read_call_clear(&pending->call);
+    Py_CLEAR(pending->arguments); /* they hold a view of the caller's buffer */
     if (pending->channel != NULL) {
         atomic_store(&pending->channel->cancelled, false);
         pending->channel->busy = false;

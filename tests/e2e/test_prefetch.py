@@ -350,6 +350,15 @@ def test_a_buffer_that_is_too_small_is_left_alone(table):
     assert contents(table.fetch_blob_ranges_into("data", [(3, 0, 5000)], buffer)) == [BLOBS[3]]
 
 
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_ring_that_is_too_short_is_refused(table, count):
+    batches, seen = random_batches(9), []
+    pairs = zip(batches, itertools.cycle([bytearray(400_000) for _ in range(count)]))
+    with pytest.raises(blobd.InvalidArgumentError, match="a ring needs 4 buffers"):
+        seen.extend(map(contents, table.iter_blob_ranges_into("data", pairs, prefetch=3)))
+    assert seen == [expected(batch) for batch in batches[:count]]
+
+
 def test_an_iterators_error_lets_go_of_the_buffer(table):
     buffer = bytearray(3)
     with pytest.raises(blobd.ResourceExhaustedError) as held:

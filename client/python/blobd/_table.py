@@ -1,6 +1,7 @@
 """One pinned version of a table, and the reads of its blobs."""
 
 import copy
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
 from functools import partial
 from typing import Any, Literal, TypeAlias
@@ -212,13 +213,23 @@ class Table:
         A ring of buffers needs `prefetch` + 1: one is the caller's while the others are filled.
         """
         head, by = (self._state[0], column, _RANGES), _selector_number(selector)
+        depth = checked_depth(prefetch)
+        in_use: deque[Any] = deque()
 
         def start(batch: tuple[Ranges, Any]) -> Read[Filled]:
             requests, buffer = batch
+            if any(buffer is other for other in in_use):
+                raise InvalidArgumentError(
+                    f"the buffer still holds an earlier batch: with prefetch={depth}, "
+                    f"a ring needs {depth + 1} buffers"
+                )
+            in_use.append(buffer)
+            if len(in_use) > depth:
+                in_use.popleft()
             arguments = (*head, pack_ranges(requests), by, False, writable(buffer))
             return Read(self._channels, timeout, arguments, partial(Filled.of, buffer))
 
-        return prefetched(start, iter(batches), checked_depth(prefetch))
+        return prefetched(start, iter(batches), depth)
 
     async def fetch_blob_ranges_async(
         self,

@@ -331,6 +331,23 @@ def test_a_source_that_waits_holds_back_no_result(table):
     asyncio.run(main())
 
 
+def test_closing_outlasts_a_source_that_swallows_its_cancellation(table):
+    async def batches():
+        yield FIRST
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        while True:
+            yield FIRST
+
+    async def main():
+        results = table.iter_blob_ranges_async("data", batches())
+        await anext(results)
+        await asyncio.wait_for(results.aclose(), 10)
+        assert asyncio.all_tasks() == {asyncio.current_task()}
+
+    asyncio.run(main())
+
+
 def test_a_buffer_is_filled_from_its_start_and_no_further(table):
     buffer = np.full((50, 30), -1, np.int32)
     filled = table.fetch_blobs_into("data", [1, 0, 2, 3, *[1] * 6], buffer)

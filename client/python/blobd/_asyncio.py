@@ -83,12 +83,15 @@ async def prefetched(
     window: deque[Read[_Result]] = deque()
     room = asyncio.Semaphore(depth)
     news = asyncio.Event()
+    is_over = False
 
     # A task, so that a source with nothing to give yet holds back no result.
     async def feed() -> Exception | None:
         try:
             await room.acquire()
             async for batch in source:
+                if is_over:  # the source swallowed the cancellation, as wait_for() may before 3.12
+                    break
                 window.append(start(batch))
                 news.set()
                 await room.acquire()
@@ -116,6 +119,7 @@ async def prefetched(
         if (error := feeder.result()) is not None:
             raise error
     finally:
+        is_over = True
         feeder.cancel()
         reads: list[Read[Any]] = list(window)
         window.clear()

@@ -145,17 +145,19 @@ static void resolve(struct cluster *cluster)
 bool cluster_refresh(struct cluster *cluster, uint64_t now, blobd_error *error)
 {
     bool is_alone = cluster->listed_count == 1;
+    /* A lone server that works is never made to wait for DNS, unless its name had others. */
+    bool is_settled = is_alone;
     uint64_t period_ms = RESOLVE_PERIOD_MS;
     for (size_t i = 0; i < cluster->peer_count; i++) {
         struct peer *peer = cluster->peers[i];
+        if (peer->is_listed && (peer->is_down || peer->server.record.size > 0))
+            is_settled = false;
         if (!peer->is_listed || !peer->is_down)
             continue;
         period_ms = TROUBLED_RESOLVE_PERIOD_MS;
         if (!is_alone && now >= peer->probe_at)
             (void)peer_open(peer, now);
     }
-    /* A lone server that works is never made to wait for DNS. */
-    bool is_settled = is_alone && period_ms == RESOLVE_PERIOD_MS;
     if (cluster->listed_count == 0 ||
         (!is_settled && now >= time_after(cluster->resolved_at, period_ms)))
         resolve(cluster);

@@ -136,10 +136,9 @@ static void resolve(struct cluster *cluster)
         cluster->listed_count += cluster->peers[i]->is_listed;
     cluster->resolved_at = time_now();
 
-    /* One for each process, so that its clients see each other's commits at once. */
     char host[ADDRESS_SIZE] = "";
     (void)gethostname(host, sizeof host - 1);
-    cluster->home_key = placement_mix(cluster_hash(host) + (uint64_t)getpid());
+    cluster->host_key = cluster_hash(host);
 }
 
 bool cluster_refresh(struct cluster *cluster, uint64_t now, blobd_error *error)
@@ -197,6 +196,13 @@ size_t cluster_usable(const struct cluster *cluster, uint64_t ids[BLOBD_MAX_SERV
     return 1;
 }
 
+/* For calls that any server would answer alike. One for each process, so that its clients, those
+ * that it has inherited too, see each other's commits at once. */
+static uint64_t home_key(const struct cluster *cluster)
+{
+    return placement_mix(cluster->host_key + (uint64_t)getpid());
+}
+
 struct peer *cluster_choose(const struct cluster *cluster, const struct route *route)
 {
     struct peer *named = cluster_find(cluster, route->server);
@@ -204,6 +210,6 @@ struct peer *cluster_choose(const struct cluster *cluster, const struct route *r
         return named;
     uint64_t ids[BLOBD_MAX_SERVERS];
     size_t count = cluster_usable(cluster, ids);
-    uint64_t key = route->key != 0 ? route->key : cluster->home_key;
+    uint64_t key = route->key != 0 || count == 1 ? route->key : home_key(cluster);
     return cluster_find(cluster, ids[placement_owner(key, ids, count)]);
 }

@@ -14,7 +14,7 @@ struct cluster {
     size_t peer_count;
     size_t listed_count;
     uint64_t resolved_at;
-    uint64_t home_key; /* for calls that any server would answer alike */
+    uint64_t host_key; /* the hash of this machine's name */
 };
 
 /* `text` is addresses between commas. `cluster` is all zeros, and must not move afterwards. */

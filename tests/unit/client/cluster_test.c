@@ -3,6 +3,8 @@
 
 #include <arpa/inet.h>
 #include <netdb.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "common.h"
 #include "support/unit.h"
@@ -71,5 +73,31 @@ START_TEST(a_lone_server_is_looked_up_once)
 }
 END_TEST
 
+static uint64_t home_of(struct cluster *cluster)
+{
+    ck_assert(cluster_refresh(cluster, time_now(), NULL));
+    return cluster_choose(cluster, &(struct route){0})->id;
+}
+
+START_TEST(an_inherited_client_has_the_same_home_as_a_new_one)
+{
+    struct cluster inherited = {0};
+    struct cluster fresh = {0};
+    ck_assert(cluster_init(&inherited, "blobd.test:1", NULL));
+    ck_assert(cluster_init(&fresh, "blobd.test:1", NULL));
+    ck_assert_uint_eq(servers_after(&inherited, 3), 3);
+    for (int i = 0; i < 16; i++) {
+        pid_t child = fork();
+        if (child == 0)
+            _exit(home_of(&inherited) != home_of(&fresh));
+        int status = -1;
+        ck_assert_int_eq(waitpid(child, &status, 0), child);
+        ck_assert_int_eq(status, 0);
+    }
+    cluster_clear(&inherited);
+    cluster_clear(&fresh);
+}
+END_TEST
+
 UNIT_MAIN("client/cluster", a_name_that_shrinks_to_one_record_can_grow_again,
-          a_lone_server_is_looked_up_once)
+          a_lone_server_is_looked_up_once, an_inherited_client_has_the_same_home_as_a_new_one)

@@ -1,6 +1,8 @@
 """Three daemons over the same tables, from one client and behind HAProxy."""
 
+import asyncio
 import hashlib
+import itertools
 import json
 import os
 import random
@@ -8,7 +10,7 @@ import signal
 import subprocess
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import blobd
@@ -270,6 +272,56 @@ def test_killing_a_daemon_in_mid_batch_loses_nothing(on_s3, minio):
 
     with Daemon(daemons[1].root, env=minio.environment(), port=daemons[1].port) as reborn:
         wait_until(lambda: check_clips(table, first) or counts([reborn])[0], "it is used again")
+
+
+def ahead(table, batches):
+    return (each.to_pylist() for each in table.iter_blob_ranges("blob", batches, prefetch=3))
+
+
+def ahead_async(table, batches):
+    results = table.iter_blob_ranges_async("blob", batches, prefetch=3)
+    with closing(asyncio.new_event_loop()) as loop:
+        while (each := loop.run_until_complete(anext(results, None))) is not None:
+            yield each.to_pylist()
+
+
+def ahead_into(table, batches):
+    pairs = zip(batches, itertools.cycle([bytearray(4 * MIB) for _ in range(4)]))
+    for filled in table.iter_blob_ranges_into("blob", pairs, prefetch=3):
+        spans = enumerate(itertools.pairwise(filled.offsets))
+        yield [None if i in filled.nulls else filled.buffer[at:end] for i, (at, end) in spans]
+
+
+@pytest.mark.parametrize("iterate", [ahead, ahead_async, ahead_into])
+def test_reading_ahead_outlives_a_daemon(trio, root, iterate):
+    rng = random.Random(0)
+    rows = [row for row in range(len(SMALL)) if row % 97 != 96]
+
+    def batch():
+        small = [(row, 0, len(SMALL[row] or b"")) for row in rng.sample(rows, 64)]
+        return [*small[:32], (1503, rng.randrange(36 * MIB), MIB), *small[32:]]
+
+    batches = [batch() for _ in range(16)]
+    with ExitStack() as stack:
+        victim = Daemon(root)
+        stack.callback(victim.kill)
+        daemons = [*trio[:2], victim]
+        table = blobd.connect(addresses(daemons), retry_time=0).open_table("mixed")
+        results = iterate(table, batches)
+        with growth(daemons) as grown:
+            seen = [*itertools.islice(results, 6)]
+        assert all(grown)
+
+        victim.process.send_signal(signal.SIGSTOP)
+        os.waitpid(victim.process.pid, os.WUNTRACED)
+        rest = stack.enter_context(ThreadPoolExecutor(1)).submit(list, results)
+        try:
+            wait_until(lambda: unread_bytes(victim.port) > 100, "a read waits for the victim")
+            assert not rest.done()
+        finally:
+            victim.kill()
+        seen += rest.result()
+    assert seen == [[MIXED[row] and MIXED[row][at : at + n] for row, at, n in b] for b in batches]
 
 
 def test_a_job_is_found_on_its_server(trio, root):

@@ -183,7 +183,7 @@ static void fit_to_machine(struct config *config)
     struct rlimit descriptors = {1024, 1024};
     getrlimit(RLIMIT_NOFILE, &descriptors);
     if (config->open_files == 0)
-        config->open_files = clamp_u64(descriptors.rlim_cur / 4, 1, 4096);
+        config->open_files = clamp_u64(descriptors.rlim_cur / 4, 1, 16384);
     if (config->connection.connections == 0)
         config->connection.connections = clamp_u64(descriptors.rlim_cur / 8 * 3, 1, 32768);
 }

@@ -21,7 +21,7 @@ from tests.support.raw_http import request
 
 ROOT = data.ROOT.with_name("scale")
 ROUNDS = 3
-# With more fragments than this, a read in random order opens files again and again.
+# The default under the systemd unit. A shell may have too low a descriptor limit to get it.
 SETTINGS = {"limits": {"open_files": 16384}}
 # More than 10, since the larger case misses the CPU's caches more often, and sorting is n log n.
 MOST_GROWTH = 15

@@ -27,6 +27,9 @@ enum {
     CONNECT_TIMEOUT_MS = 10000,
     /* Calls that follow each other sooner are spared a look at the socket. */
     STALE_AFTER_MS = 5,
+    /* A server that is only slow still answers a PING at once, since its loops never block. */
+    PING_AFTER_MS = 1000,
+    PING_TIMEOUT_MS = 4000,
 };
 
 struct connection {
@@ -36,6 +39,12 @@ struct connection {
     uint64_t ready_by;    /* NEVER once the server's SETTINGS have come */
     uint64_t heard_at;    /* when the socket was last looked at */
     blobd_error farewell; /* from a GOAWAY that reports a fault */
+
+    /* Silence is watched only if calls have another server to go to. The times may be NEVER. */
+    bool is_watched;
+    bool has_hung;
+    uint64_t ping_at;
+    uint64_t answer_by;
 
     /* The DATA frame that is arriving, if `frame_left` is not 0. */
     int32_t frame_stream;
@@ -215,6 +224,8 @@ struct connection *connection_new(const struct server *server, uint64_t now, blo
     }
     TAILQ_INIT(&connection->calls);
     connection->ready_by = time_after(now, CONNECT_TIMEOUT_MS);
+    connection->ping_at = NEVER;
+    connection->answer_by = NEVER;
     if (transport_open(&connection->transport, server, error) &&
         (start_session(connection) || NO_MEMORY(error)))
         return connection;
@@ -238,6 +249,11 @@ bool connection_is_ready(const struct connection *connection)
     return connection->ready_by == NEVER;
 }
 
+bool connection_has_hung(const struct connection *connection)
+{
+    return connection->has_hung;
+}
+
 bool connection_takes_calls(const struct connection *connection)
 {
     return nghttp2_session_check_request_allowed(connection->session) != 0;
@@ -246,6 +262,14 @@ bool connection_takes_calls(const struct connection *connection)
 bool connection_is_idle(const struct connection *connection)
 {
     return TAILQ_EMPTY(&connection->calls);
+}
+
+static void start_counting_silence(struct connection *connection, uint64_t now)
+{
+    bool expects_answer = connection->is_watched && connection_is_ready(connection) &&
+                          !connection_is_idle(connection);
+    connection->ping_at = expects_answer ? time_after(now, PING_AFTER_MS) : NEVER;
+    connection->answer_by = NEVER;
 }
 
 bool connection_add_call(struct connection *connection, struct call *call, uint64_t now)
@@ -260,6 +284,9 @@ bool connection_add_call(struct connection *connection, struct call *call, uint6
                       nghttp2_strerror(call->stream_id));
     call->connection = connection;
     TAILQ_INSERT_TAIL(&connection->calls, call, stream_link);
+    connection->is_watched = call->other_servers > 0;
+    if (connection->ping_at == NEVER && connection->answer_by == NEVER)
+        start_counting_silence(connection, now);
     return true;
 }
 
@@ -269,7 +296,9 @@ uint64_t connection_interest(const struct connection *connection, struct pollfd 
     *interest = (struct pollfd){.fd = transport->fd, .events = transport_events(transport)};
     if (connection->output_start < connection->output_end)
         interest->events |= POLLOUT;
-    return transport_has_input(transport) ? 0 : connection->ready_by;
+    if (transport_has_input(transport))
+        return 0;
+    return smaller(connection->ready_by, smaller(connection->ping_at, connection->answer_by));
 }
 
 static bool protocol_error(const struct connection *connection, blobd_error *error)
@@ -339,7 +368,7 @@ static bool parse(struct connection *connection, const uint8_t *data, size_t siz
     return size == 0 || nghttp2_session_mem_recv(connection->session, data, size) >= 0;
 }
 
-static bool receive(struct connection *connection, blobd_error *error)
+static bool receive(struct connection *connection, uint64_t now, blobd_error *error)
 {
     for (int round = 0; round < MAX_RECEIVES; round++) {
         struct iovec direct = direct_part(connection);
@@ -355,10 +384,26 @@ static bool receive(struct connection *connection, blobd_error *error)
         if (!parse(connection, direct.iov_base, in_place) ||
             !parse(connection, connection->input, rest))
             return protocol_error(connection, error);
+        start_counting_silence(connection, now);
         if (rest < parts[1].iov_len)
             break; /* the socket is empty */
     }
     return true;
+}
+
+static bool watch_silence(struct connection *connection, uint64_t now, blobd_error *error)
+{
+    connection->has_hung = now >= connection->answer_by;
+    if (connection->has_hung)
+        return REFUSE(error, BLOBD_UNAVAILABLE, "%s has stopped answering", address_of(connection));
+    if (now < connection->ping_at)
+        return true;
+    /* `now` may be old, if a callback of the caller's took long. */
+    connection->ping_at = NEVER;
+    connection->answer_by = time_after(time_now(), PING_TIMEOUT_MS);
+    if (nghttp2_submit_ping(connection->session, NGHTTP2_FLAG_NONE, NULL) != 0)
+        return NO_MEMORY(error);
+    return connection_flush(connection, error);
 }
 
 bool connection_advance(struct connection *connection, int events, uint64_t now, blobd_error *error)
@@ -372,9 +417,11 @@ bool connection_advance(struct connection *connection, int events, uint64_t now,
     }
     connection->heard_at = now;
     if (((events & ~POLLOUT) != 0 || transport_has_input(&connection->transport)) &&
-        !receive(connection, error))
+        !receive(connection, now, error))
         return false;
-    return !late || connection_is_ready(connection) ||
+    if (connection_is_ready(connection))
+        return watch_silence(connection, now, error);
+    return !late ||
            REFUSE(error, BLOBD_UNAVAILABLE,
                   "%s does not answer in gRPC: is that blobd's RPC port, and is it below its "
                   "limit on connections?",

@@ -16,6 +16,8 @@ void connection_free(struct connection *connection, const blobd_error *reason, b
 
 /* The server has answered in HTTP/2. */
 bool connection_is_ready(const struct connection *connection);
+/* It was lost because the server, one of several, left a PING unanswered. */
+bool connection_has_hung(const struct connection *connection);
 /* False after a GOAWAY: the calls that it carries go on, but it takes no more. */
 bool connection_takes_calls(const struct connection *connection);
 bool connection_is_idle(const struct connection *connection);

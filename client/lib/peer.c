@@ -23,7 +23,8 @@ void peer_mark_down(struct peer *peer, uint64_t now)
 
 static void drop_connection(struct peer *peer, size_t index, bool inherited)
 {
-    if (!inherited && !connection_is_ready(peer->connections[index]))
+    const struct connection *connection = peer->connections[index];
+    if (!inherited && (!connection_is_ready(connection) || connection_has_hung(connection)))
         peer_mark_down(peer, time_now());
     connection_free(peer->connections[index], &peer->loss, inherited);
     peer->connection_count--;

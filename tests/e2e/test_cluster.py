@@ -92,7 +92,8 @@ def on_s3(minio, bucket):
     uri, proxy = bucket
     proxy.play()
     proxy.clear()
-    with three(uri, env=minio.environment(proxy.endpoint)) as daemons:
+    patient = {"s3": {"idle_timeout_ms": 60_000}}  # with requests that the proxy holds
+    with three(uri, config=patient, env=minio.environment(proxy.endpoint)) as daemons:
         yield daemons, proxy
 
 
@@ -272,6 +273,49 @@ def test_killing_a_daemon_in_mid_batch_loses_nothing(on_s3, minio):
 
     with Daemon(daemons[1].root, env=minio.environment(), port=daemons[1].port) as reborn:
         wait_until(lambda: check_clips(table, first) or counts([reborn])[0], "it is used again")
+
+
+@contextmanager
+def frozen(daemon):
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+
+
+def test_a_hung_server_is_left_out_until_it_answers(on_s3):
+    daemons, _ = on_s3
+    table = blobd.connect(addresses(daemons), retry_time=0).open_table("clips")
+    first, *rest = epoch(1)
+    check_clips(table, first)
+    assert all(counts(daemons))
+    with frozen(daemons[1]):
+        for batch in rest:
+            check_clips(table, batch)
+
+    def is_used():
+        before = counts(daemons)[1]
+        check_clips(table, first)
+        return counts(daemons)[1] > before
+
+    wait_until(is_used, "it is used again")
+
+
+def test_a_slow_server_keeps_its_part(on_s3):
+    daemons, proxy = on_s3
+    table = blobd.connect(addresses(daemons), retry_time=0).open_table("clips")
+    first, second, *_ = epoch(1)
+    check_clips(table, first)
+    proxy.play(Fault("hold", kind="payload"))
+    with ThreadPoolExecutor(1) as pool:
+        held = pool.submit(check_clips, table, second)
+        with pytest.raises(TimeoutError):
+            held.result(6)  # longer than a ping may go unanswered
+        proxy.play()
+        proxy.release()
+        held.result()
+    assert counts(daemons, "reads_failed_total") == [0, 0, 0]
 
 
 def ahead(table, batches):

@@ -112,6 +112,14 @@ def test_the_deb_is_whole_and_hardened(dist, unpacked):
         assert "RUNPATH" not in elf
 
 
+def test_the_installed_manual_has_no_dead_link(unpacked):
+    manual = unpacked / "usr/share/doc/blobd"
+    text = "".join(page.read_text() for page in manual.glob("*.md"))
+    targets = set(re.findall(r"\]\((?!http)([\w./-]+)[#)]", text))
+    assert {"speed.svg", "examples/haproxy.cfg"} <= targets
+    assert [target for target in targets if not (manual / target).exists()] == []
+
+
 def test_a_purge_disables_the_service_and_keeps_data(unpacked, tmp_path):
     wants = "etc/systemd/system/multi-user.target.wants"
     kept = ["var/lib/blobd/jobs", "var/cache/blobd/0", "srv/blobd/t.lance/0", "etc/blobd/keys.json"]

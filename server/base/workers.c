@@ -5,10 +5,15 @@
 #include <time.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/log.h"
 
 /* The stack is for parsing the deepest SQL. Only the pages that a task touches take memory. */
 enum { IDLE_SECONDS = 10, STACK_SIZE = 8 * 1024 * 1024 };
+
+/* malloc() keeps a cache for each thread, which grows for many minutes and is freed only with the
+ * thread, as is its stack. So a busy thread makes way for a new one after this long. */
+#define LIFETIME (10 * SECOND)
 
 struct workers {
     const char *name;
@@ -44,9 +49,12 @@ static struct task *wait_for_task_locked(struct workers *workers)
     return link != NULL ? CONTAINER_OF(link, struct task, link) : NULL;
 }
 
+static void add_threads_locked(struct workers *workers);
+
 static void *run_worker(void *context)
 {
     struct workers *workers = context;
+    uint64_t retire_at = clock_now() + LIFETIME;
     pthread_setname_np(pthread_self(), workers->name);
     pthread_mutex_lock(&workers->lock);
     for (struct task *task; (task = wait_for_task_locked(workers)) != NULL;) {
@@ -55,12 +63,15 @@ static void *run_worker(void *context)
         pthread_mutex_lock(&workers->lock);
         if (--workers->unfinished == 0)
             pthread_cond_broadcast(&workers->went_quiet);
+        if (workers->threads > 1 && clock_now() >= retire_at)
+            break;
     }
     bool join = workers->has_ended_thread;
     pthread_t previous = workers->ended_thread;
     workers->has_ended_thread = true;
     workers->ended_thread = pthread_self();
     workers->threads--;
+    add_threads_locked(workers);
     pthread_cond_broadcast(&workers->went_quiet);
     pthread_mutex_unlock(&workers->lock);
     if (join)

@@ -1,4 +1,4 @@
-/* A pool of threads for whatever may block. Threads start when needed and end when idle. */
+/* A pool of threads for whatever may block. Threads start when needed, and end when idle or old. */
 #pragma once
 
 #include <stddef.h>

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.support import BUILD, SANITIZED, raw_grpc
+from tests.support import BUILD, SANITIZED, SANITIZERS, raw_grpc
 from tests.support.client_tables import endless, write_blobs, write_numbers
 from tests.support.daemon import Daemon, wait_until
 from tests.support.lancedb_clients import ipc_stream
@@ -24,7 +24,7 @@ GIB = 1 << 30
 ROW_IDS = b'{"column": "data", "row_ids": ['
 # Sanitizers map terabytes, and take many times as long.
 MEMORY_CAP = resource.RLIM_INFINITY if SANITIZED else GIB
-CPU_SECONDS = 30 if SANITIZED else 2
+CPU_SECONDS = {None: 2, "thread": 120}.get(SANITIZERS, 30)
 
 
 @pytest.fixture(scope="module")
@@ -220,11 +220,16 @@ def test_files(daemon, tmp_path, arguments, size, words):
 
 def test_a_job_is_given_up_after_ten_crashes(tmp_path):
     write_numbers(tmp_path / "root")
-    for crash in range(10):
+    # A kill that comes before an attempt is in the journal does not count, so it may take more.
+    for crash in range(40):
         with Daemon(tmp_path / "root", home=tmp_path) as daemon:
             client = blobd.connect(daemon.address)
             job = client.jobs()[0] if crash else client.submit(endless("never"))
-            wait_until(lambda job=job, crash=crash: job.status().attempts > crash, "it runs")
+            wait_until(lambda job=job: job.status().state != "queued", "it runs")
+            if job.status().state == "failed":
+                assert job.status().attempts == 10
+                with refused("ended abruptly 10 times"):
+                    job.wait()
+                return
             daemon.kill()
-    with Daemon(tmp_path / "root", home=tmp_path) as daemon, refused("ended abruptly 10 times"):
-        blobd.connect(daemon.address).job(job.id).wait()
+    pytest.fail("the job was never given up")

@@ -8,7 +8,10 @@ from urllib.parse import urlsplit
 
 import pyarrow as pa
 
+from tests.support import SANITIZERS
 from tests.support.daemon import Daemon
+
+TIMEOUT = 180 if SANITIZERS == "thread" else 30
 
 
 @dataclass
@@ -43,7 +46,7 @@ def encode(method: str, path: str, body: object = None, headers: dict | None = N
 class Connection:
     def __init__(self, daemon: Daemon, over: socket.socket | None = None) -> None:
         url = urlsplit(daemon.http_url)
-        self.socket = over or socket.create_connection((url.hostname, url.port), timeout=30)
+        self.socket = over or socket.create_connection((url.hostname, url.port), timeout=TIMEOUT)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.input = self.socket.makefile("rb")
 

@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,6 +21,16 @@ void *allocated(void *pointer)
     return pointer;
 }
 
+/* OpenSSL would do this at a certificate's first use, when the loops already share it. */
+static void parse_extensions(X509_STORE *store)
+{
+    STACK_OF(X509) *certificates = allocated(X509_STORE_get1_all_certs(store));
+    for (int i = 0; i < sk_X509_num(certificates); i++)
+        X509_check_purpose(sk_X509_value(certificates, i), -1, 0);
+    sk_X509_pop_free(certificates, X509_free);
+    ERR_clear_error();
+}
+
 struct trust *trust_load(const char *ca_file, struct status *status)
 {
     const curl_version_info_data *curl = curl_version_info(CURLVERSION_NOW);
@@ -33,8 +44,10 @@ struct trust *trust_load(const char *ca_file, struct status *status)
     trust->store = allocated(X509_STORE_new());
     /* As in curl, an intermediate authority in the file is enough. */
     X509_STORE_set_flags(trust->store, X509_V_FLAG_PARTIAL_CHAIN);
-    if (X509_STORE_load_file(trust->store, ca_file) == 1)
+    if (X509_STORE_load_file(trust->store, ca_file) == 1) {
+        parse_extensions(trust->store);
         return trust;
+    }
     ERR_clear_error();
     trust_free(trust);
     status_set(status, STATUS_INVALID_ARGUMENT, "cannot read PEM certificates from the CA file %s",

@@ -40,8 +40,7 @@ static bool decode_fixed(struct input *input, const struct lance_packing *packin
     } else if (packing->kind == LANCE_PACKING_RUNS && !next_buffer(input, &lengths)) {
         return false;
     }
-    bool is_plain = packing->kind == LANCE_PACKING_FLAT || packing->kind == LANCE_PACKING_SPLIT;
-    if (is_plain && packing->width > 0 && values.size / packing->width < array->length)
+    if (!lance_packing_may_hold(packing, values, lengths, array->length))
         return lance_cut_short(input->status);
     array->values = lance_alloc(input->budget, array->length, packing->width, input->status);
     return array->values != NULL &&
@@ -130,6 +129,10 @@ static struct arrow_array *decode_rows(struct input *input, const struct lance_e
     struct lance_encoding plain = *encoding;
     plain.compression = LANCE_UNCOMPRESSED;
     uint64_t size = lance_cell_size(&plain, 1);
+    if (size > 0 && rows.size / size < count) {
+        lance_cut_short(input->status);
+        return NULL;
+    }
     struct slice *cells = lance_alloc(input->budget, count, sizeof *cells, input->status);
     bool ok = cells != NULL;
     for (size_t i = 0; ok && i < count; i++)

@@ -104,6 +104,32 @@ static bool unpack_runs(const struct lance_packing *packing, struct slice values
     return true;
 }
 
+static bool runs_reach(struct slice lengths, size_t run_width, size_t count)
+{
+    for (struct slice run; count > 0 && run_width > 0 && slice_take(&lengths, run_width, &run);)
+        count -= min_u64(run.size == 1 ? run.data[0] : load_le(run.data, run.size), count);
+    return count == 0;
+}
+
+bool lance_packing_may_hold(const struct lance_packing *packing, struct slice values,
+                            struct slice lengths, size_t count)
+{
+    if (packing->width == 0)
+        return true;
+    size_t whole_groups = count / GROUP_VALUES;
+    switch (packing->kind) {
+    case LANCE_PACKING_RUNS:
+        return runs_reach(lengths, packing->run_width, count);
+    case LANCE_PACKING_INLINE_BITS:
+        return values.size / packing->width >= whole_groups;
+    case LANCE_PACKING_FIXED_BITS:
+        return packing->packed_bits == 0 ||
+               values.size / GROUP_BYTES_PER_BIT / packing->packed_bits >= whole_groups;
+    default:
+        return values.size / packing->width >= count;
+    }
+}
+
 bool lance_unpack(const struct lance_packing *packing, struct slice values, struct slice lengths,
                   size_t count, void *into, struct status *status)
 {

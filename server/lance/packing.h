@@ -18,6 +18,10 @@ struct lance_packing {
     uint8_t run_width;   /* of a run length, with LANCE_PACKING_RUNS */
 };
 
+/* False if the buffers are plainly too small for `count` values. To ask before allocating for them.
+ */
+bool lance_packing_may_hold(const struct lance_packing *packing, struct slice values,
+                            struct slice lengths, size_t count);
 /* Writes `count` values to `into`, which is aligned for them. Only runs have `lengths`. */
 bool lance_unpack(const struct lance_packing *packing, struct slice values, struct slice lengths,
                   size_t count, void *into, struct status *status);

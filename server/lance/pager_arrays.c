@@ -175,9 +175,10 @@ static void *read_values(const struct reading *reading, struct lance_node *node,
     return values;
 }
 
-/* Returns where each row's bytes or items are, and marks in `validity` those that are not null. */
+/* Returns where each row's bytes or items are. *validity, which the caller frees, marks those that
+ * are not null. Nothing is allocated by the count of rows until their offsets have been found. */
 static struct lance_range *read_spans(const struct reading *reading, struct lance_node *node,
-                                      const struct lance_rows *rows, uint8_t *validity)
+                                      const struct lance_rows *rows, uint8_t **validity)
 {
     struct buffer ranges = {0};
     for (uint64_t i = 0, end = 0; i < rows->range_count; i++) {
@@ -188,10 +189,12 @@ static struct lance_range *read_spans(const struct reading *reading, struct lanc
     }
     struct lance_rows wider = lance_rows_of(&ranges, rows->horizon);
     uint64_t *ends = read_values(reading, node->guide, &wider);
-    struct lance_range *spans =
-        ends != NULL ? lance_alloc(reading->budget, rows->count, sizeof *spans, reading->status)
-                     : NULL;
-    if (spans != NULL && !fill_spans(node, rows, ends, spans, validity)) {
+    *validity =
+        ends != NULL ? lance_alloc_bits(reading->budget, rows->count, reading->status) : NULL;
+    struct lance_range *spans = *validity != NULL ? lance_alloc(reading->budget, rows->count,
+                                                                sizeof *spans, reading->status)
+                                                  : NULL;
+    if (spans != NULL && !fill_spans(node, rows, ends, spans, *validity)) {
         (void)DAMAGED(reading->status, "the offsets of a page run backwards");
         free(spans);
         spans = NULL;
@@ -227,8 +230,8 @@ static struct arrow_array *read_bytes(const struct reading *reading, struct lanc
 static struct arrow_array *read_spanned(const struct reading *reading, struct lance_node *node,
                                         const struct lance_rows *rows)
 {
-    uint8_t *validity = lance_alloc_bits(reading->budget, rows->count, reading->status);
-    struct lance_range *spans = validity != NULL ? read_spans(reading, node, rows, validity) : NULL;
+    uint8_t *validity;
+    struct lance_range *spans = read_spans(reading, node, rows, &validity);
     struct arrow_array *array = NULL;
     if (spans != NULL && node->kind == LANCE_NODE_LIST) {
         for (size_t i = 0; i < rows->count; i++)
@@ -299,12 +302,24 @@ static struct arrow_array *read_node(const struct reading *reading, struct lance
 
 /* NOLINTEND(misc-no-recursion) */
 
+/* Nulls take no bytes, so no buffer vouches for their number. The values are the tree's last nodes.
+ */
+static struct lance_budget dictionary_budget(const struct lance_node *root)
+{
+    for (const struct lance_node *node = root->values; node != NULL; node = node->next) {
+        if (node->kind == LANCE_NODE_NULLS || node->kind == LANCE_NODE_STRUCT)
+            return (struct lance_budget){.limit = 16 * MIB};
+    }
+    return LANCE_WHOLE_BUDGET;
+}
+
 /* Lance's own dictionaries keep index 0 for a null. One that a column's type asked for is stored as
  * it was given, with a null among its values if it needs one. */
 static struct arrow_array *read_dictionary(struct lance_pager *pager, struct lance_node *root,
                                            bool starts_with_null, struct status *status)
 {
-    struct reading reading = {pager->page, &LANCE_WHOLE_BUDGET, status};
+    struct lance_budget budget = dictionary_budget(root);
+    struct reading reading = {pager->page, &budget, status};
     struct lance_range all = {0, min_u64(root->dictionary_size, UINT32_MAX)};
     struct arrow_array *values =
         read_node(&reading, root->values, &(struct lance_rows){&all, 1, all.count, 0});

@@ -13,6 +13,10 @@ struct lance_budget {
 /* For what cannot be had in smaller parts: a chunk, a dictionary, a single row. */
 #define LANCE_WHOLE_BUDGET ((struct lance_budget){.limit = 2 * CHECKED_ALLOCATION_LIMIT})
 
+/* For a dictionary's values that take no bytes, such as nulls: no buffer vouches for their number.
+ */
+#define LANCE_UNSTORED_LIMIT (16 * MIB)
+
 /* Each accounts for `count` things of `size` bytes, or fails with STATUS_RESOURCE_EXHAUSTED. */
 bool lance_spend(struct lance_budget *budget, uint64_t count, uint64_t size, struct status *status);
 /* The caller fills and frees the memory. */

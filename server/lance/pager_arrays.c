@@ -302,13 +302,12 @@ static struct arrow_array *read_node(const struct reading *reading, struct lance
 
 /* NOLINTEND(misc-no-recursion) */
 
-/* Nulls take no bytes, so no buffer vouches for their number. The values are the tree's last nodes.
- */
+/* The values are the tree's last nodes. */
 static struct lance_budget dictionary_budget(const struct lance_node *root)
 {
     for (const struct lance_node *node = root->values; node != NULL; node = node->next) {
         if (node->kind == LANCE_NODE_NULLS || node->kind == LANCE_NODE_STRUCT)
-            return (struct lance_budget){.limit = 16 * MIB};
+            return (struct lance_budget){.limit = LANCE_UNSTORED_LIMIT};
     }
     return LANCE_WHOLE_BUDGET;
 }

@@ -239,16 +239,27 @@ static bool list_chunks(struct lance_pager *pager, const struct pb_field *in, st
     return rows_ended == rows || DAMAGED(status, "a page has fewer chunks than its rows need");
 }
 
+/* Only compression makes distinct values much larger than their bytes. */
+static struct lance_budget dictionary_budget(const struct lance_encoding *encoding, size_t size)
+{
+    enum { MOST_GROWTH = 1024 };
+    uint64_t limit = LANCE_WHOLE_BUDGET.limit;
+    if (encoding->is_absent || encoding->compression == LANCE_UNCOMPRESSED)
+        limit = min_u64(limit, LANCE_UNSTORED_LIMIT + (uint64_t)size * MOST_GROWTH);
+    return (struct lance_budget){.limit = limit};
+}
+
 static bool decode_dictionary(struct lance_pager *pager, const struct pb_field *in,
                               struct slice bytes, struct status *status)
 {
     struct mini_block *block = pager->state;
-    struct lance_budget budget = LANCE_WHOLE_BUDGET;
     const struct lance_encoding *encoding =
         lance_encoding_parse(in[MINI_DICTIONARY].bytes, pager->type, &pager->arena, status);
-    if (encoding != NULL)
-        block->dictionary =
-            lance_decode_block(encoding, bytes, in[MINI_DICTIONARY_SIZE].value, &budget, status);
+    if (encoding == NULL)
+        return false;
+    struct lance_budget budget = dictionary_budget(encoding, bytes.size);
+    block->dictionary =
+        lance_decode_block(encoding, bytes, in[MINI_DICTIONARY_SIZE].value, &budget, status);
     return block->dictionary != NULL;
 }
 

@@ -12,7 +12,10 @@ void lance_ranges_add(struct buffer *ranges, uint64_t first, uint64_t count)
 
 struct lance_rows lance_rows_of(const struct buffer *ranges, uint64_t horizon)
 {
-    struct lance_rows rows = {.ranges = (const struct lance_range *)ranges->data,
+    /* Callers add to the pointer, which NULL does not allow. */
+    static const struct lance_range NONE;
+    struct lance_rows rows = {.ranges = ranges->size > 0 ? (const struct lance_range *)ranges->data
+                                                         : &NONE,
                               .range_count = ranges->size / sizeof(struct lance_range),
                               .horizon = horizon};
     for (size_t i = 0; i < rows.range_count; i++)

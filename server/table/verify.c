@@ -12,6 +12,8 @@
 
 /* On S3 each row may cost a round trip, and progress should still show. */
 enum { LOCAL_WINDOW_ROWS = 16384, REMOTE_WINDOW_ROWS = 2048 };
+/* Four times Lance's default for a fragment. A greater count may itself be the damage. */
+enum { MAX_LISTED_ROWS = 1 << 22 };
 
 struct checked_column {
     const struct arrow_field *field;
@@ -166,7 +168,9 @@ static bool read_batch(struct verifier *verifier, struct status *status)
             move_on(verifier);
         return true;
     }
-    if (!is_fault_of_table(&cause) || verifier->damage.code != STATUS_OK)
+    uint64_t rows_left = fragment_end(verifier->snapshot, verifier->next_row) - verifier->next_row;
+    if (!is_fault_of_table(&cause) || verifier->damage.code != STATUS_OK ||
+        (verifier->goes_by_fragment && rows_left > MAX_LISTED_ROWS))
         return FAIL(status, cause.code, "%s", cause.message);
     close_scan(verifier);
     if (verifier->goes_by_fragment)

@@ -280,6 +280,13 @@ def forged(ward: Ward, field: tuple[int, ...], value: int) -> bytes:
     return latest_manifest(ward.path).read_bytes()
 
 
+def test_verify_does_not_list_billions_of_rows_that_a_manifest_invents(ward):
+    forged(ward, (2, 4), 2**31 - 1)
+    with pytest.raises(HttpError, match=r"t\.lance/") as refusal:
+        verify(ward)
+    assert len(str(refusal.value)) < 10_000
+
+
 def test_each_number_in_the_manifest_is_extreme(ward):
     numbers = share_of([(field, value) for field in NUMBERS for value in EXTREMES], "numbers", 2)
     cases = [("manifest", f"with {v} in field {f}", forged(ward, f, v)) for f, v in numbers]

@@ -220,10 +220,15 @@ def test_acknowledged_writes_are_there_once_and_others_at_most_once(tmp_path, mi
         for target in targets:
             target.await_jobs(Jobs(daemon))
         eventually(lambda: client.jobs(only_active=True), [])
-        eventually(lambda: client.status().metrics["writes_unsettled"], 0)
+        # On S3, a write that may have landed is kept for as long as a request could still arrive.
+        ends = [job.status() for job in client.jobs()]
+        errors = [str(end.error) for end in ends if end.target_database == "far"]
+        in_doubt = sum("may have been committed" in error for error in errors)
+        eventually(lambda: client.status().metrics["writes_unsettled"] <= in_doubt, True)
         for target in targets:
             target.check(client)
-    assert_journal_is_settled(daemon.state_dir)
+    if in_doubt == 0:
+        assert_journal_is_settled(daemon.state_dir)
     for target in targets:
         doubts = sum(times == AT_MOST_ONCE for times in target.model.values())
         print(f"{len(lives)} kills, {target.database}: {dict(target.tally)}, {doubts} unanswered")

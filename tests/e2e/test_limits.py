@@ -187,6 +187,14 @@ def test_a_row_that_is_small_only_while_it_is_compressed(daemon, client):
     assert reply.status == 413 and "limits.upload_row_size" in reply.error
 
 
+@pytest.mark.parametrize("rows", [MIB + 1, 2**31 - 1])
+def test_a_batch_of_rows_that_take_no_bytes(daemon, client, rows):
+    batch = pa.record_batch({"nothing": pa.Array.from_buffers(pa.null(), rows, [None])})
+    for route, empty in {"never/create": batch, "t/insert": batch.select([])}.items():
+        reply = request(daemon, "POST", f"/v1/table/{route}/", ipc_stream(empty))
+        assert reply.status == 400 and "at most 1048576 rows" in reply.error
+
+
 def test_a_manifest_of_over_a_gibibyte(daemon, client):
     path = shutil.copytree(daemon.root / "t.lance", daemon.root / "huge.lance")
     (manifest,) = path.glob("_versions/*.manifest")

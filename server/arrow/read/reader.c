@@ -8,8 +8,9 @@
 #include "base/alloc.h"
 
 enum { MAX_SLICE_ROWS = 65536 };
-/* Columns of nulls take no bytes, so nothing else bounds what a few bytes may ask for. */
 #define MAX_BATCH_ROWS UINT32_MAX
+/* Columns of nulls take no bytes, so nothing else bounds what a few bytes may ask for. */
+enum { MAX_ROWS_WITHOUT_BYTES = 1 << 20 };
 
 struct ipc_reader {
     struct ipc_limits limits;
@@ -160,6 +161,17 @@ static bool bind(struct node *node, struct declared *rest, struct status *status
            MALFORMED(status, "the field '%.300s' has more elements than its buffers", node->name);
 }
 
+/* Any column that has data takes a bit or more for each row. */
+static bool has_bytes_for(const struct body *body, uint64_t rows, struct status *status)
+{
+    bool has_bytes = rows <= MAX_ROWS_WITHOUT_BYTES;
+    for (size_t i = 0; !has_bytes && i < body->extent_count; i++)
+        has_bytes = body->extents[i].size >= bitmap_size(rows);
+    return has_bytes ||
+           MALFORMED(status, "a batch with no data in any column may have at most %d rows",
+                     MAX_ROWS_WITHOUT_BYTES);
+}
+
 /* Reads the body of a RecordBatch table, whose columns are `columns`. */
 static bool read_arrays(struct ipc_reader *reader, struct message *message, uint64_t table,
                         struct node *columns, size_t count, uint64_t *rows, struct status *status)
@@ -189,8 +201,9 @@ static bool read_arrays(struct ipc_reader *reader, struct message *message, uint
             return MALFORMED(status, "the column '%.300s' is not as long as its batch",
                              column->name);
     }
-    return rest.nodes.size + rest.view_counts.size + rest.extent_count == 0 ||
-           MALFORMED(status, "a batch has more arrays or buffers than its schema needs");
+    if (rest.nodes.size + rest.view_counts.size + rest.extent_count != 0)
+        return MALFORMED(status, "a batch has more arrays or buffers than its schema needs");
+    return has_bytes_for(&reader->body, *rows, status);
 }
 
 /* Gives a node the values `added`, after its own if `is_delta`. */

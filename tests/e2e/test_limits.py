@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.support import BUILD, SANITIZED, SANITIZERS, raw_grpc
+from tests.support import BUILD, SANITIZED, raw_grpc
 from tests.support.client_tables import endless, write_blobs, write_numbers
 from tests.support.daemon import Daemon, wait_until
 from tests.support.lancedb_clients import ipc_stream
@@ -24,7 +24,7 @@ GIB = 1 << 30
 ROW_IDS = b'{"column": "data", "row_ids": ['
 # Sanitizers map terabytes, and take many times as long.
 MEMORY_CAP = resource.RLIM_INFINITY if SANITIZED else GIB
-CPU_SECONDS = {None: 2, "thread": 120}.get(SANITIZERS, 30)
+CPU_SECONDS = {"sanitize": 30, "coverage": 30, "tsan": 120}.get(BUILD.name, 5)
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "sql/parse/advice.h"
+#include "sql/parse/pg_thread.h"
 #include "sql/parse/rewrite.h"
 #include "sql/parse/token.h"
 
@@ -154,6 +155,7 @@ static void leave_to_arena(void *context, void *memory)
 
 static PgQuery__ParseResult *run_libpg_query(struct parser *parser)
 {
+    pg_thread_prepare();
     PgQuery__ParseResult *tree = NULL;
     PgQueryProtobufParseResult result =
         pg_query_parse_protobuf((const char *)parser->rewritten.text.data);

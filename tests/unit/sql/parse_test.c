@@ -1,3 +1,5 @@
+#include <limits.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/bytes.h"
@@ -164,7 +166,28 @@ START_TEST(too_much_text_is_refused)
 }
 END_TEST
 
+static void *parse_a_name(void *unused)
+{
+    (void)unused;
+    return (void *)parse("a", SQL_DATAFUSION);
+}
+
+START_TEST(threads_that_come_and_go_use_up_no_keys)
+{
+    for (size_t i = 0; i <= PTHREAD_KEYS_MAX; i++) {
+        pthread_t thread;
+        void *tree;
+        REQUIRE(pthread_create(&thread, NULL, parse_a_name, NULL) == 0);
+        REQUIRE(pthread_join(thread, &tree) == 0 && tree != NULL);
+    }
+    pthread_key_t key;
+    ck_assert_int_eq(pthread_key_create(&key, NULL), 0);
+    ck_assert_uint_lt(key, 32);
+}
+END_TEST
+
 UNIT_MAIN("sql/parse", names_keep_their_length_and_by_dialect_their_case,
           locations_and_operators_are_the_users, errors_point_into_the_text,
           every_way_to_nest_is_bounded, long_flat_text_is_not_deep_but_is_charged,
-          a_long_list_costs_the_parser_nothing, too_much_text_is_refused)
+          a_long_list_costs_the_parser_nothing, too_much_text_is_refused,
+          threads_that_come_and_go_use_up_no_keys)

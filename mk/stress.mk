@@ -10,7 +10,8 @@ both_suites_in = $(MAKE) BUILD=$(1) CFLAGS='$(2)' unit-test || failed=1; \
 		PYTEST_ARGS='$(IN_PARALLEL) $(subst ','\'',$(PYTEST_ARGS))' || failed=1
 
 # Reports go to files, so that those of a process which a test kills are not lost.
-tsan: export TSAN_OPTIONS = log_path=$(TSAN_BUILD)/race second_deadlock_stack=1
+tsan: export TSAN_OPTIONS = log_path=$(TSAN_BUILD)/race second_deadlock_stack=1 \
+	suppressions=$(abspath tests/tsan.suppressions)
 tsan:
 	@scripts/install-dependencies test $(VENV)
 	@rm -f $(TSAN_BUILD)/race.*

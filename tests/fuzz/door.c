@@ -15,7 +15,10 @@ static struct daemon *running;
 
 static void stop(void)
 {
+    if (running == NULL)
+        return;
     daemon_stop(running);
+    running = NULL;
     config_clear(&config);
 }
 
@@ -45,6 +48,7 @@ static void start(enum door door)
         (running = daemon_start(&config, &(struct passed_sockets){0}, &status)) == NULL)
         ck_abort_msg("%s", status.message);
     atexit(stop);
+    fuzz_end_threads = stop;
     free(path);
     free(text);
     free(uploads);

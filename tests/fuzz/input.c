@@ -7,6 +7,8 @@
 
 #include "lance/checked.h"
 
+void (*fuzz_end_threads)(void);
+
 uint64_t take_number(struct slice *input, size_t width)
 {
     uint64_t value = 0;

@@ -30,3 +30,7 @@ char *scratch_file(const char *name, struct slice content);
 
 /* A failure has to blame the input, and in words. `status` was all zeros before the call. */
 void require_explained(const struct status *status);
+
+/* A target with threads sets this. Once thread ids have wrapped, LeakSanitizer takes a live thread
+ * for an ended one with the same id, and its data for leaks. */
+extern void (*fuzz_end_threads)(void);

@@ -19,6 +19,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static uint64_t runs;
     fuzz_one((struct slice){data, size});
     if (++runs % 256 == 0 && is_time_up()) {
+        if (fuzz_end_threads != NULL)
+            fuzz_end_threads();
         __lsan_do_leak_check();
         raise(SIGUSR1); /* libFuzzer prints its figures and exits */
     }

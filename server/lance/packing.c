@@ -80,6 +80,11 @@ static inline void repeat(uint8_t *into, const uint8_t *value, size_t count, siz
         memcpy(into + i * width, value, width);
 }
 
+static inline uint64_t run_length(struct slice run)
+{
+    return run.size == 1 ? run.data[0] : load_le(run.data, run.size);
+}
+
 static bool unpack_runs(const struct lance_packing *packing, struct slice values,
                         struct slice lengths, size_t count, uint8_t *into, struct status *status)
 {
@@ -88,7 +93,7 @@ static bool unpack_runs(const struct lance_packing *packing, struct slice values
         struct slice value, run;
         if (!slice_take(&values, width, &value) || !slice_take(&lengths, packing->run_width, &run))
             return lance_cut_short(status);
-        size_t length = min_u64(run.size == 1 ? run.data[0] : load_le(run.data, run.size), count);
+        size_t length = min_u64(run_length(run), count);
         /* With a constant width, each copy is one instruction. */
         if (width == 2)
             repeat(into, value.data, length, 2);
@@ -107,7 +112,7 @@ static bool unpack_runs(const struct lance_packing *packing, struct slice values
 static bool runs_reach(struct slice lengths, size_t run_width, size_t count)
 {
     for (struct slice run; count > 0 && run_width > 0 && slice_take(&lengths, run_width, &run);)
-        count -= min_u64(run.size == 1 ? run.data[0] : load_le(run.data, run.size), count);
+        count -= min_u64(run_length(run), count);
     return count == 0;
 }
 

@@ -76,10 +76,7 @@ static bool start_next_batch(struct warm *warm)
 
 static void add_range(struct warm *warm, size_t row, struct byte_range range)
 {
-    if (warm->range_count == warm->range_capacity) {
-        warm->range_capacity = 2 * warm->range_capacity + ROWS_PER_BATCH;
-        warm->ranges = or_abort(reallocarray(warm->ranges, warm->range_capacity, sizeof range));
-    }
+    warm->ranges = xgrow(warm->ranges, warm->range_count, &warm->range_capacity, sizeof range);
     warm->ranges[warm->range_count++] = range;
     warm->shares[row] += range.length;
 }

@@ -1,6 +1,10 @@
 #include "sched/cache/disk_format.h"
 
 #include <xxhash.h>
+/* The same hashes by the widest vectors that the processor has, where the library offers that. */
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#endif
 
 #include "base/alloc.h"
 

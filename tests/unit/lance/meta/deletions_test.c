@@ -126,6 +126,28 @@ START_TEST(accepts_every_sample_and_survives_damage)
 }
 END_TEST
 
+/* Four billion offsets are past the limit of an allocation, so trying one has a code of its own. */
+START_TEST(a_count_of_offsets_that_the_file_cannot_hold_is_damage)
+{
+    struct buffer file = sample_read("*.lance/_deletions/*.arrow");
+    size_t cut_short = 0;
+    for (uint8_t *at = file.data; at + 8 <= file.data + file.size; at++) {
+        uint64_t sound = load_le64(at);
+        memcpy(at, &(uint64_t){htole64(UINT32_MAX)}, 8);
+        struct offset_set set = {0};
+        struct status status;
+        if (!lance_arrow_offsets_parse(buffer_slice(&file), UINT32_MAX, &set, &status)) {
+            REQUIRE(status.code != STATUS_RESOURCE_EXHAUSTED);
+            cut_short += strstr(status.message, "cut short") != NULL;
+        }
+        offset_set_clear(&set);
+        memcpy(at, &(uint64_t){htole64(sound)}, 8);
+    }
+    ck_assert_uint_gt(cut_short, 0);
+    buffer_clear(&file);
+}
+END_TEST
+
 START_TEST(a_written_bitmap_reads_back)
 {
     uint64_t seed = 5;
@@ -156,4 +178,5 @@ END_TEST
 
 UNIT_MAIN("lance/deletions", a_written_bitmap_reads_back, a_set_agrees_with_a_plain_array,
           a_set_reaches_the_last_offset_and_keeps_its_order, reads_run_containers,
-          refuses_false_counts_and_disorder, accepts_every_sample_and_survives_damage)
+          refuses_false_counts_and_disorder, accepts_every_sample_and_survives_damage,
+          a_count_of_offsets_that_the_file_cannot_hold_is_damage)

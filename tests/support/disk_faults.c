@@ -13,6 +13,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -27,7 +28,8 @@ struct script {
     _Atomic uint64_t kinds, calls;
     /* The calls of those kinds that are numbered from `first` up to `end` suffer the effect. */
     _Atomic uint64_t first, end, effect, error;
-    char victim[32]; /* the name of call number `first` */
+    _Atomic uint64_t spoilt_statx; /* how many of them were statx() */
+    char victim[32];               /* the name of call number `first` */
 };
 
 static struct script *script;
@@ -51,6 +53,7 @@ static enum effect count_call(const char *name, unsigned kinds)
         return NONE;
     if (number == script->first)
         snprintf(script->victim, sizeof script->victim, "%s", name);
+    script->spoilt_statx += strcmp(name, "statx") == 0;
     if (script->effect == KILL)
         kill(getpid(), SIGKILL);
     return (enum effect)script->effect;

@@ -36,7 +36,7 @@ class _Script(ctypes.Structure):
     _fields_ = (
         *(
             (name, ctypes.c_uint64)
-            for name in ["kinds", "calls", "first", "end", "effect", "error"]
+            for name in ["kinds", "calls", "first", "end", "effect", "error", "spoilt_statx"]
         ),
         ("victim", ctypes.c_char * 32),
     )
@@ -65,8 +65,12 @@ class DiskFaults:
         """The name of the first call that was spoilt, if there was one."""
         return self._script.victim.decode()
 
+    @property
+    def has_spoilt_statx(self) -> bool:
+        return self._script.spoilt_statx > 0
+
     def heal(self, calls: Calls = Calls.WRITE) -> None:
-        self._script.end = self._script.calls = 0
+        self._script.end = self._script.calls = self._script.spoilt_statx = 0
         self._script.kinds, self._script.victim = calls, b""
 
     def spoil(self, calls: Calls, step: int, count: int, effect: Effect, error: int = 0) -> None:

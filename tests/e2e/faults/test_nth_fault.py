@@ -113,8 +113,9 @@ def heal(site: Site) -> tuple[int, str]:
         requests = site.proxy.requests()
         spoilt = (f"{r.method} {r.key}?{r.query}" for r in requests if r.fault)
         return len(requests), next(spoilt, "")
-    played = site.disk_faults.steps, site.disk_faults.victim
-    site.disk_faults.heal()
+    faults = site.disk_faults
+    played = faults.steps, faults.victim + (", with statx" if faults.has_spoilt_statx else "")
+    faults.heal()
     return played
 
 
@@ -404,9 +405,7 @@ def attempt(operation: Operation, trouble, step: int) -> tuple[Exception | None,
 def check_error(site, error: Exception, trouble, victim: str, log_start: int) -> None:
     assert trouble.cause is not None
     # If a file cannot be checked after the kernel has sent from it, the reply must not be resumed.
-    # A fault of all calls for good spoils that check too, whichever call it began with.
-    spoils_check = victim == "statx" or trouble.name == "EIO for good"
-    is_unvouched = isinstance(error, blobd.DataLossError) and spoils_check
+    is_unvouched = isinstance(error, blobd.DataLossError) and victim.endswith("with statx")
     assert is_unvouched or isinstance(error, (*STORAGE_ERRORS, RefusedError, InDoubtError))
     # Bytes that were promised cannot be taken back: the connection is closed, and the cause logged.
     is_cut = re.search("connection (was|is) (lost|closed)|closed the connection", str(error))

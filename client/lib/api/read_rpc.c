@@ -90,7 +90,7 @@ bool read_add_shared(blobd_read *read, const Blobd__V1__SharedData *shared, size
         return true;
     if (data_size > 0 || (read->memory != NULL && read->memory->id != shared->buffer))
         return BAD_REPLY(&call->error, "its data is in two places");
-    if (!remote_call_accept_memory(call, shared->buffer))
+    if (!remote_call_accept_memory(call, shared->buffer, shared->offset, shared->size))
         return false;
     if (read->memory == NULL)
         read->memory = memory_ref(call->memory);

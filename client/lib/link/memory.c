@@ -151,6 +151,15 @@ bool memories_accept(struct memories *memories, uint64_t id, blobd_memory **held
     return *held != NULL;
 }
 
+bool memory_show_filled(blobd_memory *memory, uint64_t offset, uint64_t size)
+{
+    offset = smaller(offset, memory->size);
+    size = smaller(size, memory->size - offset);
+    size_t lead = offset % (size_t)getpagesize();
+    uint64_t faults = memory->_faults; /* which goes on speaking of the whole */
+    return private_pages_revert((void *)(memory->data + offset - lead), lead + size, &faults);
+}
+
 void memories_clear(struct memories *memories)
 {
     while (memories->count > 0)

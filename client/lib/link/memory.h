@@ -41,5 +41,9 @@ bool memories_offer(struct memories *memories, uint64_t now, blobd_memory **spar
 bool memories_accept(struct memories *memories, uint64_t id, blobd_memory **held);
 void memories_clear(struct memories *memories);
 
+/* Before reading a stretch of the buffer that the daemon has just filled. The program may have
+ * locked its memory since the call began, which copies the pages as they were. False for a miss. */
+bool memory_show_filled(blobd_memory *memory, uint64_t offset, uint64_t size);
+
 /* Returns `memory`. blobd_memory_free() undoes it. */
 blobd_memory *memory_ref(blobd_memory *memory);

@@ -44,5 +44,5 @@ bool private_pages_revert(void *mapping, size_t size, uint64_t *faults)
     *faults =
         getrusage(RUSAGE_SELF, &usage) == 0 ? (uint64_t)(usage.ru_minflt + usage.ru_majflt) : 0;
     return (before != 0 && before == *faults) || is_unwritten(mapping, size) ||
-           madvise(mapping, size, MADV_DONTNEED) == 0;
+           (munlock(mapping, size) == 0 && madvise(mapping, size, MADV_DONTNEED) == 0);
 }

@@ -125,11 +125,13 @@ bool remote_call_on_body(struct remote_call *call, struct span body)
     }
 }
 
-bool remote_call_accept_memory(struct remote_call *call, uint64_t id)
+bool remote_call_accept_memory(struct remote_call *call, uint64_t id, uint64_t offset,
+                               uint64_t size)
 {
     if (call->memories == NULL)
         return BAD_REPLY(&call->error, "it uses shared memory unasked");
-    call->has_missed_memory = !memories_accept(call->memories, id, &call->memory);
+    call->has_missed_memory = !memories_accept(call->memories, id, &call->memory) ||
+                              !memory_show_filled(call->memory, offset, size);
     return !call->has_missed_memory || BAD_REPLY(&call->error, "its shared memory has not come");
 }
 

@@ -115,8 +115,10 @@ bool remote_call_begin_attempt(struct remote_call *call);
 void remote_call_on_header(struct remote_call *call, struct span name, struct span value);
 /* False, with the error filled in, if the call must end. */
 bool remote_call_on_body(struct remote_call *call, struct span body);
-/* For a method, whose reply has named a buffer of shared memory: makes that the call's `memory`. */
-bool remote_call_accept_memory(struct remote_call *call, uint64_t id);
+/* For a method, whose reply has named a stretch of a buffer of shared memory: makes that buffer the
+ * call's `memory`, with what it has of the stretch up to date. */
+bool remote_call_accept_memory(struct remote_call *call, uint64_t id, uint64_t offset,
+                               uint64_t size);
 /* Where up to `*size` of the body's next bytes may be received in place, or NULL. */
 uint8_t *remote_call_destination(struct remote_call *call, size_t *size);
 

@@ -200,6 +200,30 @@ def test_neither_side_of_a_fork_changes_the_others_array(site):
     assert site.client.status().metrics["bytes_shared_total"] == before + 11 * 100 * KIB
 
 
+LOCK = """
+import ctypes, sys, threading, blobd
+table = blobd.connect(sys.argv[1]).open_table("slow", database="far")
+def read(): sys.stdout.buffer.write(b"".join(table.fetch_blobs("data", [4, 0]).to_pylist()))
+threading.Thread(target=read).start()
+while not (maps := [line for line in open("/proc/self/maps") if "/memfd:blobd" in line]): pass
+start, end = (int(address, 16) for address in maps[0].split()[0].split("-"))
+# All of the process might be more than it may lock.
+assert ctypes.CDLL(None).syscall(int(sys.argv[2]), *map(ctypes.c_ulong, (start, end - start))) == 0
+print(file=sys.stderr, flush=True)
+"""
+
+
+def test_memory_that_is_locked_during_a_read_shows_what_came_later(site):
+    """mlockall() has the kernel copy each page of a private mapping as it is."""
+    mlock = {"x86_64": "149", "aarch64": "228"}[os.uname().machine]  # sanitizers ignore mlock()
+    command = [sys.executable, "-c", LOCK, site.daemon.unix_address, mlock]
+    with site.holding({"key": r"\.blob$", "method": "GET"}):
+        client = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        assert client.stderr.readline() == b"\n"
+    is_exact = client.communicate()[0] == site.blobs["t"][4] + site.blobs["t"][0]
+    assert is_exact and client.returncode == 0
+
+
 def test_behind_a_proxy_it_gives_up_and_uses_the_socket(site, tmp_path):
     def relay(source: socket.socket, sink: socket.socket) -> None:
         with contextlib.suppress(OSError):

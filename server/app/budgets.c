@@ -1,5 +1,7 @@
 #include "app/budgets.h"
 
+#include "store/disk/ring.h"
+
 static uint64_t lower(uint64_t value, uint64_t share, uint64_t least)
 {
     return min_u64(value, max_u64(share / MIB * MIB, least));
@@ -21,4 +23,6 @@ void budgets_fit(struct config *config, uint64_t limit)
     config->jobs.running = clamp_u64(limit / (4 * GIB), 2, 4);
     config->uploads.running = clamp_u64(limit / GIB, 2, 16);
     config->spare_turns = 1;
+    /* A small pod sees all the cores of its node, and each loop has a buffer for direct reads. */
+    config->most_default_loops = max_u64(limit / 32 / RING_BOUNCE_SIZE, 2);
 }

@@ -38,6 +38,7 @@ void config_init(struct config *config)
         .commit_window_ms = 300000,
         .io_uring = true,
         .direct_io = true,
+        .most_default_loops = UINT64_MAX,
         .page_cache = machine_memory(),
         .limits = {.ranges_per_request = 1 << 20,
                    .request_size = 64 * MIB,
@@ -199,9 +200,9 @@ static void fit_to_machine(struct config *config)
         log_info("the default budgets are lowered to fit a memory limit of %" PRIu64 " MiB",
                  config->fitted_to / MIB);
     cpu_set_t cpus;
+    uint64_t cores = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (uint64_t)CPU_COUNT(&cpus) : 1;
     if (config->loops == 0)
-        config->loops =
-            sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (uint64_t)CPU_COUNT(&cpus) : 1;
+        config->loops = min_u64(cores, config->most_default_loops);
     /* A query may be waiting for S3, so a small machine runs more than it has cores. */
     if (config->queries == 0)
         config->queries = max_u64(config->loops, 16);

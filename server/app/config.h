@@ -60,6 +60,7 @@ struct config {
     struct admission_limits admission;
 
     uint64_t fitted_to; /* no setting: the limit that has lowered the defaults, or 0 */
+    uint64_t most_default_loops;
     uint64_t io_memory;
     uint64_t cache_memory;
     uint64_t cache_disk;

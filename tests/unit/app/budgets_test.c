@@ -1,12 +1,14 @@
 #include "app/budgets.h"
 
 #include "app/machine.h"
+#include "store/disk/ring.h"
 #include "support/unit.h"
 
 static uint64_t worst_case(const struct config *config)
 {
     uint64_t reads = config->io_memory * 3 / 2 + config->cache_memory +
-                     config->metadata_cache_memory + config->request_memory;
+                     config->metadata_cache_memory + config->request_memory +
+                     config->most_default_loops * RING_BOUNCE_SIZE;
     uint64_t queries = config->queries + config->spare_turns;
     uint64_t jobs = config->jobs.running + config->spare_turns;
     uint64_t uploads = config->uploads.running + config->spare_turns;

@@ -120,10 +120,13 @@ static void try_write(struct examination *examination)
     bool is_written = outcome == PUT_DONE || put_found_name_taken(outcome);
     if (is_written)
         outcome = storage_put_new(storage, probe, text_slice("probe"), &failure);
+    /* What each commit asks, and s3.only_writer excuses. */
+    bool is_excused =
+        outcome == PUT_DONE && storage_put_own(storage, probe, text_slice("probe"), &failure);
     bool is_removed =
         (!is_written && outcome == PUT_FAILED) || storage_remove(storage, probe, &removal);
     if (outcome == PUT_DONE)
-        find(examination, FINDING_WARNING,
+        find(examination, is_excused ? FINDING_WARNING : FINDING_FAILED,
              "use a server that honours If-None-Match. blobd writes to this one only under "
              "s3.only_writer, and then nothing else ever may",
              "an object that existed was replaced, so two writers could lose each other's commits");

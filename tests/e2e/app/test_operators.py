@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import blobd
@@ -90,6 +91,13 @@ def test_the_doctor_names_the_missing_permission(site, where, check, advice):
 def test_the_doctor_warns_of_a_distant_bucket(site):
     site.proxy.play(Fault("stall", key="blobd-doctor", kind="list", seconds=0.101))
     assert doctor(site, "--database", "far")["far", "latency"]["result"] == "warning"
+
+
+def test_the_doctor_warns_of_a_wrong_clock(site):
+    year = time.gmtime().tm_year
+    site.proxy.play(Fault("respell", kind="list", old=f" {year} ", new=f" {year - 1} "))
+    clock = doctor(site, "--database", "far")["far", "clock"]
+    assert clock["result"] == "warning" and "s ahead of the store's" in json.dumps(clock)
 
 
 def test_a_query_is_seen_and_cancelled_by_its_key_and_by_admins_only(site):

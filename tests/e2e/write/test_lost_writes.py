@@ -478,10 +478,10 @@ def test_a_manifest_that_arrives_after_a_restart_and_a_refusal_is_taken_back(sit
 
 @pytest.fixture
 def careless(site, table):
-    """The proxy's edit spoils a request's signature, so the table is opened to anyone."""
+    """The proxy's edit spoils a request's signature, so the bucket is opened to anyone."""
     bucket = site.minio.bucket
     anyone = {"Effect": "Allow", "Principal": "*", "Action": "s3:PutObject"}
-    statement = anyone | {"Resource": f"arn:aws:s3:::{bucket}/{table.key}/*"}
+    statement = anyone | {"Resource": f"arn:aws:s3:::{bucket}/*"}
     policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
     site.minio.client.put_bucket_policy(Bucket=bucket, Policy=policy)
     site.proxy.ignore_conditions(bucket)
@@ -499,7 +499,14 @@ def test_a_store_that_ignores_conditions_gets_no_write(site, table, careless):
     assert "ignores If-None-Match" in table.post("delete", {"predicate": "true"}).error
     assert table.files() == files
 
+    def doctors_finding() -> str:
+        checks = json.loads(site.daemon.ctl("--json", "doctor").stdout)["checks"]
+        (found,) = (check for check in checks if "If-None-Match" in (check["advice"] or ""))
+        return found["result"]
+
+    assert doctors_finding() == "failed"
     assert site.start(config={"s3": {"only_writer": True}}).jobs.run(INSERT).version == 2
+    assert doctors_finding() == "warning"
 
 
 def test_a_bucket_is_proved_once_and_within_the_table(site, table):

@@ -222,6 +222,7 @@ def test_a_database_that_cannot_work_is_refused_at_start_up(tmp_path, minio, oth
 def test_a_variable_that_is_ignored_is_named(tmp_path, minio):
     env = {"AWS_PROXY_URL": "http://me:hunter2@localhost", "AWS_USE_FIPS_ENDPOINT": "true"}
     env |= {"AWS_CHECKSUM_ALGORITHM": "CRC32", "AWS_SSE_KMS_KEY_ID": "key"}
+    env |= {"AWS_DEFAULT_PROFILE": "work", "AWS_SECURITY_TOKEN": "hunter2"}
     result = check(tmp_path, minio, {"root": "s3://b"}, AWS_SERVER_SIDE_ENCRYPTION="AES256", **env)
     assert result.returncode == 0 and "hunter2" not in result.stderr
     assert all(f"{name} is ignored" in result.stderr for name in env)

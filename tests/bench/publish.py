@@ -24,6 +24,7 @@ MANUAL = Path("docs/reference/performance.md")
 CHART = MANUAL.with_name("speed.svg")
 
 WARM, FEW_BLOBS, TAKE = "Warm batches, 256", "Warm batches, 96", "take: warm"
+COPY, JOB_MEMORY = "Copying a local table", "The daemon's anonymous memory"
 EPOCHS = {
     "8 KiB": "A cold epoch from S3, 100,000 x 8 KiB",
     "110 KiB": "A cold epoch from S3, 8,000 x 110 KiB",
@@ -92,6 +93,15 @@ def take_headline(tables: dict[str, Rows]) -> str:
     return text.format(*map(low_ratio, cells))
 
 
+def jobs_headline(tables: dict[str, Rows]) -> str:
+    large, small = (low_ratio(row["Speed-up"]) for row in tables[COPY].values())
+    peak = spread(tables[JOB_MEMORY]["1,000,000 blobs of 8 KiB"]["Peak"])[2]
+    return (
+        f"A job copies blobs of 4 MiB {large} as fast as pylance, and of 8 KiB {small}. A million "
+        f"of those take {math.ceil(peak)} MiB of memory."
+    )
+
+
 def epoch_headline(tables: dict[str, Rows]) -> str:
     def extreme(loader: str, choose: Callable = max) -> str:
         rows = [row for name, row in tables[EPOCHS["8 KiB"]].items() if name.startswith(loader)]
@@ -113,6 +123,7 @@ HEADLINES: dict[str, Callable[[dict[str, Rows]], str]] = {
     "warm": warm_headline,
     "take": take_headline,
     "epoch": epoch_headline,
+    "jobs": jobs_headline,
 }
 
 

@@ -17,6 +17,7 @@ spec:
             - --root=s3://example-datasets/lance
             - --read-only
             - --rpc-listen=unix:/run/blobd/rpc.sock
+            - --http-listen=unix:/run/blobd/http.sock # no port, even under hostNetwork
             - --socket-mode=666 # only this pod has the volume
             - --cache-dir=/var/cache/blobd
             - --cache-disk=40GiB

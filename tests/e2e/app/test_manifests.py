@@ -41,7 +41,8 @@ def test_the_sidecar_starts_and_passes_its_probe(minio, tmp_path):
     with Daemon("s3://blobd/none", *here(sidecar["args"]), env=minio.environment()):
         program, *arguments = here(sidecar["startupProbe"]["exec"]["command"])
         subprocess.run([BUILD / program, *arguments], check=True)
-        assert stat.S_IMODE((tmp_path / "rpc.sock").stat().st_mode) == 0o666
+        for name in "rpc.sock", "http.sock":
+            assert stat.S_IMODE((tmp_path / name).stat().st_mode) == 0o666
 
 
 def test_the_service_s_settings_are_accepted(minio, tmp_path):

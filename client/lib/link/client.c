@@ -50,7 +50,8 @@ bool blobd_client_set_api_key(blobd_client *client, const char *key, blobd_error
 {
     size_t length = key != NULL ? strlen(key) : 0;
     if (key != NULL && (length == 0 || length > BLOBD_MAX_API_KEY))
-        return BAD_ARGUMENT(error, "an API key has 1 to %d characters", BLOBD_MAX_API_KEY);
+        return BAD_ARGUMENT(error, "an API key has 1 to %d characters, and this is %s",
+                            BLOBD_MAX_API_KEY, length == 0 ? "empty" : "longer");
     for (size_t i = 0; i < length; i++) {
         if (key[i] <= ' ' || key[i] > '~')
             return BAD_ARGUMENT(error,

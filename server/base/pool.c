@@ -8,11 +8,15 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 
 /* Sizes step by 16 up to 256, and then by an eighth of the power of two below them. */
 enum { CLASS_COUNT = 8 * 12 + 1 };
 
 #define MIN_POPULATED (64 * KIB)
+/* Untrimmed, the free parts of a busy heap keep adding up. A trim holds up the threads that
+ * allocate, so trimming gets at most one part in this many of a busy daemon's time. */
+enum { TIME_PER_TRIM = 1000 };
 
 struct idle_buffer {
     struct idle_buffer *next;
@@ -21,6 +25,7 @@ struct idle_buffer {
 struct pool {
     uint64_t idle_limit;
     atomic_bool taken_lately;
+    uint64_t next_busy_trim; /* pool_tidy()'s alone */
 
     pthread_mutex_t lock; /* guards the rest */
     uint64_t idle_bytes;
@@ -124,8 +129,12 @@ void pool_give(struct pool *pool, uint8_t *buffer, size_t size)
 
 void pool_tidy(struct pool *pool)
 {
-    if (atomic_exchange(&pool->taken_lately, false))
+    bool is_busy = atomic_exchange(&pool->taken_lately, false);
+    if (!is_busy)
+        free_idle(pool);
+    uint64_t start = clock_now();
+    if (is_busy && start < pool->next_busy_trim)
         return;
-    free_idle(pool);
     malloc_trim(0);
+    pool->next_busy_trim = start + (clock_now() - start) * TIME_PER_TRIM;
 }

@@ -23,5 +23,6 @@ uint8_t *pool_take(struct pool *pool, size_t size);
 /* `size` is the one that the buffer was taken with. NULL is allowed. */
 void pool_give(struct pool *pool, uint8_t *buffer, size_t size);
 
-/* Returns the idle buffers to the system if none was taken since the call before. Blocks. */
+/* Returns the free parts of the process's heap to the system, and the idle buffers too if none was
+ * taken since the call before. One thread at a time. Blocks. */
 void pool_tidy(struct pool *pool);

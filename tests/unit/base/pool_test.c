@@ -1,6 +1,7 @@
 #include "base/pool.h"
 
 #include <malloc.h>
+#include <unistd.h>
 
 #include "support/unit.h"
 
@@ -20,4 +21,30 @@ START_TEST(every_size_gets_a_buffer_that_holds_it_and_wastes_little)
 }
 END_TEST
 
-UNIT_MAIN("base/pool", every_size_gets_a_buffer_that_holds_it_and_wastes_little)
+static size_t trims;
+
+/* In place of the C library's, whose heap the sanitizers do not use. */
+int malloc_trim(size_t pad)
+{
+    (void)pad;
+    trims++;
+    usleep(100000);
+    return 1;
+}
+
+START_TEST(the_heap_is_trimmed_under_load_too_but_seldom_if_that_is_slow)
+{
+    struct pool *pool = pool_new(GIB);
+    for (int i = 0; i < 3; i++) {
+        pool_give(pool, pool_take(pool, KIB), KIB);
+        pool_tidy(pool);
+        ck_assert_uint_eq(trims, 1);
+    }
+    pool_tidy(pool);
+    ck_assert_uint_eq(trims, 2);
+    pool_free(pool);
+}
+END_TEST
+
+UNIT_MAIN("base/pool", every_size_gets_a_buffer_that_holds_it_and_wastes_little,
+          the_heap_is_trimmed_under_load_too_but_seldom_if_that_is_slow)

@@ -157,12 +157,14 @@ def test_stalled_streams_hold_up_nobody_in_little_memory(site):
 
 
 def test_a_failed_fetch_ends_no_stream(site):
-    with serving(site, *NO_CACHE) as (_, table):
+    with serving(site, *NO_CACHE) as (daemon, table):
         batches = stream(table, batch_size=256)
         site.proxy.play(Fault("status", status=403, method="GET"))
         with pytest.raises(blobd.PermissionDeniedError):
             next(batches)
         site.reset_proxy()
+        # A new read would share a fetch whose refusal is still on its way.
+        eventually(lambda: daemon.metrics()["fetches_running"], 0)
         assert sorted(rows_of(batches)) == list(range(ROWS))
         assert cost(site)[0] <= ROWS / 4
 

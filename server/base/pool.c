@@ -132,9 +132,9 @@ void pool_tidy(struct pool *pool)
     bool is_busy = atomic_exchange(&pool->taken_lately, false);
     if (!is_busy)
         free_idle(pool);
-    uint64_t start = clock_now();
-    if (is_busy && start < pool->next_busy_trim)
+    if (is_busy && clock_now() < pool->next_busy_trim)
         return;
+    uint64_t start = clock_of_thread();
     malloc_trim(0);
-    pool->next_busy_trim = start + (clock_now() - start) * TIME_PER_TRIM;
+    pool->next_busy_trim = clock_now() + (clock_of_thread() - start) * TIME_PER_TRIM;
 }

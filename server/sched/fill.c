@@ -1,7 +1,5 @@
 /* Copies from the page cache straight to a reader's destination, on several cores if there is much.
  * No copy outlasts the call, so nothing is written after the reader has gone. */
-#include <time.h>
-
 #include "base/async/fan_out.h"
 #include "base/clock.h"
 #include "sched/window.h"
@@ -25,22 +23,15 @@ static bool copy(void *context, size_t index, struct status *status)
     return fill->is_done;
 }
 
-static uint64_t thread_time(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec / 1000;
-}
-
 static void copy_with_helpers(struct sched *sched, size_t threads, struct fill *fills, size_t count,
                               uint64_t bytes)
 {
     struct status ignored;
     uint64_t start = clock_now();
-    uint64_t worked = thread_time();
+    uint64_t worked = clock_of_thread();
     copied_here = 0;
     fan_out(sched->disk_workers, threads, count, copy, fills, &ignored);
-    worked = thread_time() - worked;
+    worked = clock_of_thread() - worked;
     uint64_t end = clock_now();
     uint64_t alone = copied_here > 0 ? worked * bytes / copied_here : 0;
     if (end - start > alone)

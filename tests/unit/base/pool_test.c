@@ -1,8 +1,8 @@
 #include "base/pool.h"
 
 #include <malloc.h>
-#include <unistd.h>
 
+#include "base/clock.h"
 #include "support/unit.h"
 
 START_TEST(every_size_gets_a_buffer_that_holds_it_and_wastes_little)
@@ -28,7 +28,8 @@ int malloc_trim(size_t pad)
 {
     (void)pad;
     trims++;
-    usleep(100000);
+    for (uint64_t end = clock_of_thread() + 100 * MILLISECOND; clock_of_thread() < end;) {
+    }
     return 1;
 }
 

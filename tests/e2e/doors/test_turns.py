@@ -206,7 +206,9 @@ def test_a_stop_waits_for_no_blocking_answer(far_site, stack):
     site, anyone = far_site, Tenant(far_site, {}, stack)
     site.table("t").write(ids(*range(100_000)))
     site.table("far.u").write(ids(1))
-    site.start(config=PATIENT | {"shutdown": {"timeout_ms": 50}})
+    # A run of rows may fill a query's memory before it looks up, which a sanitizer makes slow.
+    limits = {"query_memory": "64MiB"}
+    site.start(config=PATIENT | {"shutdown": {"timeout_ms": 50}, "limits": limits})
     with site.holding({}):
         for _ in range(2):
             anyone.begin("t/delete/", ENDLESS)
